@@ -7,9 +7,9 @@ from subprocess import DEVNULL, PIPE
 import httpx2
 
 from benchmarks.harness import BIN, Row, Scratch, cpu_seconds, scratch
-from sensorium.control.context import AppContext
-from sensorium.core.consuming.filters import Envelope
-from sensorium.core.signals import Signal
+from sensorium.api.context import AppContext
+from sensorium.model.filters import Envelope
+from sensorium.model.signals import Signal
 from sensorium.system.paths import Home
 
 SENSORS = 1000

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from sensorium.runtime.lifetime import stop_runtime
+from sensorium.daemon.lifetime import stop_runtime
 from sensorium.system.paths import Home
 
 SENSORIUM = str(Path(sys.executable).with_name("sensorium"))

@@ -5,17 +5,17 @@ The public names load on first use, so that `sensorium-hook` starts nearly as fa
 
 TYPE_CHECKING = False  # Importing `typing` for this would double the hook's start.
 if TYPE_CHECKING:
-    from sensorium.core.consuming.wakes import Wake
-    from sensorium.core.errors import BadInput, SensoriumError
-    from sensorium.core.picking.material import Document, Gives, Lines
-    from sensorium.core.readings import Change, Condition, Value
-    from sensorium.core.regexes import Regex
-    from sensorium.core.sensing.directives import Cancel, Emit, Fail, Listen, Notice, Record, Retire, Schedule
-    from sensorium.core.settings import Duration, Texts
-    from sensorium.core.signals import Attention, Signal
     from sensorium.deliveries.contract import Delivery, Undelivered, Unreachable
-    from sensorium.runtime.embedded.agents import Agent, on
-    from sensorium.runtime.embedded.runtime import Runtime
+    from sensorium.embedded.agents import Agent, on
+    from sensorium.embedded.runtime import Runtime
+    from sensorium.model.directives import Cancel, Emit, Fail, Listen, Notice, Record, Retire, Schedule
+    from sensorium.model.errors import BadInput, SensoriumError
+    from sensorium.model.material import Document, Gives, Lines
+    from sensorium.model.readings import Change, Condition, Value
+    from sensorium.model.regexes import Regex
+    from sensorium.model.settings import Duration, Texts
+    from sensorium.model.signals import Attention, Signal
+    from sensorium.model.wakes import Wake
     from sensorium.sensors.contract import Context, PollingSensor, Sensor, Sources
     from sensorium.sensors.functions import sensor
     from sensorium.sensors.heartbeat import Heartbeat
@@ -62,17 +62,17 @@ __all__ = [
 ]
 
 _MODULES = {
-    "core.consuming.wakes": ("Wake",),
-    "core.errors": ("BadInput", "SensoriumError"),
-    "core.picking.material": ("Document", "Gives", "Lines"),
-    "core.readings": ("Change", "Condition", "Value"),
-    "core.regexes": ("Regex",),
-    "core.sensing.directives": ("Cancel", "Emit", "Fail", "Listen", "Notice", "Record", "Retire", "Schedule"),
-    "core.settings": ("Duration", "Texts"),
-    "core.signals": ("Attention", "Signal"),
+    "model.wakes": ("Wake",),
+    "model.errors": ("BadInput", "SensoriumError"),
+    "model.material": ("Document", "Gives", "Lines"),
+    "model.readings": ("Change", "Condition", "Value"),
+    "model.regexes": ("Regex",),
+    "model.directives": ("Cancel", "Emit", "Fail", "Listen", "Notice", "Record", "Retire", "Schedule"),
+    "model.settings": ("Duration", "Texts"),
+    "model.signals": ("Attention", "Signal"),
     "deliveries.contract": ("Delivery", "Undelivered", "Unreachable"),
-    "runtime.embedded.agents": ("Agent", "on"),
-    "runtime.embedded.runtime": ("Runtime",),
+    "embedded.agents": ("Agent", "on"),
+    "embedded.runtime": ("Runtime",),
     "sensors.contract": ("Context", "PollingSensor", "Sensor", "Sources"),
     "sensors.functions": ("sensor",),
     "sensors.heartbeat": ("Heartbeat",),

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from sensorium.api.configuring import config_files
+from sensorium.api.context import AppContext
 from sensorium.config.secrets import Secrets
-from sensorium.control.configuring import config_files
-from sensorium.control.context import AppContext
 from sensorium.system.paths import Home, Project
 from tests.loopback import Answer
 from tests.servers import PASSWORD, Dovecot

@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 import pytest
 
+from sensorium.api.configuring import config_files
+from sensorium.api.context import AppContext
 from sensorium.cli import main
-from sensorium.control.configuring import config_files
-from sensorium.control.context import AppContext
 from sensorium.system.paths import Home
 
 ROOT = Path(__file__).parents[2]

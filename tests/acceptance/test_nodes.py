@@ -10,9 +10,10 @@ from contextlib import ExitStack, closing
 import pytest
 
 from sensorium.config.secrets import Secrets
+from sensorium.config.stores import open_store
+from sensorium.consumers.store import ConsumerStore
+from sensorium.daemon.lifetime import stop_runtime
 from sensorium.journal import Journal
-from sensorium.runtime.lifetime import stop_runtime
-from sensorium.runtime.stores import open_store
 from sensorium.system.paths import Home
 from tests.cli_harness import TIMEOUT, Cli, until
 from tests.loopback import free_port
@@ -191,7 +192,7 @@ def test_a_server_that_hangs_counts_as_away(node, counts, postgres):
         each.configure(sensors=leased | {f"own-{each.name}": {"python": "counting:Count"}})
     # A runtime imports this file, and so tries for less long to store at its stop.
     (b.folder / "counting.py").write_text(
-        f"{COUNTING}\nimport sensorium.runtime.sensing.runner_pool as pool; pool._EXIT_TIMEOUT = 3"
+        f"{COUNTING}\nimport sensorium.sensing.pool as pool; pool._EXIT_TIMEOUT = 3"
     )
     stays = a.start()
     stops = b.start("run")
@@ -253,7 +254,11 @@ def test_a_signal_reaches_every_node_and_a_shared_delivery_acts_once(node, journ
         each.configure(deliveries={"act": {"command": command, "on": ["deploy.*"], "governor": False}})
     runtimes = {"a": a.start(), "b": b.start("run")}
     until(
-        lambda: len(journal.nodes.all()) == 2 and journal.nodes.leases() and len(journal.consumers.all()) == 2
+        lambda: (
+            len(journal.nodes.all()) == 2
+            and journal.nodes.leases()
+            and len(ConsumerStore(journal).all()) == 2
+        )
     )
 
     def delivered(summary):

@@ -13,12 +13,11 @@ from pathlib import Path
 import pytest
 from mcp import Client
 
+from sensorium.api.configuring import config_files
+from sensorium.api.context import AppContext
 from sensorium.config.secrets import Secrets
-from sensorium.control.configuring import config_files
-from sensorium.control.context import AppContext
 from sensorium.mcp.server import build
-from sensorium.runtime.consuming.listener import Listener
-from sensorium.runtime.consuming.presence import Presence
+from sensorium.sensing.store import SensorStore
 from sensorium.system.paths import Home, Project
 from tests.cli_harness import SENSORIUM, eventually, until
 from tests.hosts.captured import HOOK, PAYLOADS
@@ -58,20 +57,9 @@ def copy(recipe, project, file="sensorium.yaml", replacing=()):
 async def start_with_listener(daemon, project):
     """Start the runtime on the manual clock, and keep the wakes of a listener in the project."""
 
-    async def keep(wake):
-        daemon.wakes.append(wake)
-
-    async def listen():
-        presence = Presence("test", str(project))
-        async with Listener(
-            daemon.async_journal, presence, lambda: daemon.daemon.plan.view(str(project))
-        ) as listener:
-            while True:
-                await listener.next_wake(keep)
-
     daemon.configure("sensors: {-git: , -processes: }")
     await daemon.start(listen=False)
-    daemon.spawn(listen())
+    await daemon.listen(project)
     await daemon.advance(2)
 
 
@@ -140,7 +128,7 @@ def test_a_pull_request_loses_nothing_while_the_agent_is_closed(cli, app, projec
         assert "check tests failed" not in told("conflict")
         serve("pulls/123", pull | {"state": "closed", "merged": True})
         told("merged")
-    until(lambda: app.journal.sensors.get(app.scope, "pr").retired)
+    until(lambda: SensorStore(app.journal).get(app.scope, "pr").retired)
 
 
 def test_a_training_run_tells_its_troubles_and_its_end(cli, project, program):

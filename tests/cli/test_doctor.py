@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from sensorium import Signal
+from sensorium.api.context import AppContext
+from sensorium.api.reporting import doctor
 from sensorium.config.secrets import Secrets
-from sensorium.control.context import AppContext
-from sensorium.control.reporting import doctor
-from sensorium.runtime.stores import open_journal
+from sensorium.config.stores import open_journal
 from sensorium.system.confinement import sandbox
 from sensorium.system.paths import Home, Project
 from sensorium.system.service import service_of

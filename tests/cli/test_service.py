@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from sensorium.control import service
+from sensorium.api import service
 from sensorium.system.paths import Home
 from sensorium.system.service import Launchd, Systemd, installed
 from tests.cli_harness import SENSORIUM, TIMEOUT, need_program, until

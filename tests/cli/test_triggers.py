@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from sensorium.core.lifecycle.events import EVENT_TYPES
-from sensorium.journal.trigger_log import TriggerLog
 from sensorium.system.paths import Home
+from sensorium.triggers.events import EVENT_TYPES
+from sensorium.triggers.log import TriggerLog
 from tests.cli_harness import TIMEOUT
 
 OCTOBER = 1790812800000  # 2026-10-01T00:00Z

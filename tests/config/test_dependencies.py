@@ -2,11 +2,11 @@
 
 import pytest
 
+from sensorium.api.configuring import agents, config_files
+from sensorium.api.configuring.add_or_edit import add_or_edit
+from sensorium.api.configuring.edit import AgentOptions, Edit, Mode
 from sensorium.config.checking import InvalidEntry
 from sensorium.config.proposals import Proposal
-from sensorium.control.configuring import agents, config_files
-from sensorium.control.configuring.add_or_edit import add_or_edit
-from sensorium.control.configuring.edit import AgentOptions, Edit, Mode
 from tests.config.workspace import Workspace
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sensorium.config.document import parse
 from sensorium.config.editing import with_entry, without_entry
 from sensorium.config.text import Unreadable
-from sensorium.core.errors import SensoriumError
+from sensorium.model.errors import SensoriumError
 
 LAYOUTS = [
     "",

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
+from sensorium.api.configuring import agents
 from sensorium.config.proposals import Proposal
-from sensorium.control.configuring import agents
 from sensorium.system import stalls
 from tests.cli_harness import until
 from tests.config.workspace import Workspace, write

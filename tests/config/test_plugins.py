@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from sensorium.api.configuring import kinds
 from sensorium.config.specs import KINDS, kind_of
-from sensorium.control.configuring import kinds
-from sensorium.core.errors import BadInput
+from sensorium.model.errors import BadInput
 from sensorium.sensors.contract import Sensor
 from sensorium.system.plugins import Kinds
 from tests.cli_harness import eventually
@@ -56,11 +56,11 @@ async def test_a_plugin_that_is_installed_while_the_runtime_is_up_senses_and_del
     url = server.on("/lamp", Answer({"left": 2}))
     daemon.configure(block("text").replace("https://shop.example/lamp", url))
     await daemon.start(listen=False)
-    assert not daemon.daemon.plan.sensors and len(daemon.daemon.plan.problems) == 2
+    assert not daemon.app.plan().sensors and len(daemon.app.plan().problems) == 2
 
     install_the_pages_plugin(site)
     await daemon.advance(90)
-    assert not daemon.daemon.plan.problems
+    assert not daemon.app.plan().problems
     diary = home / "stock.txt"
     await eventually(lambda: diary.exists() and diary.read_text())
     assert diary.read_text() == f"{daemon.stored('condition.met')[0].summary}\n"

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
+from sensorium.api.configuring import config_files
 from sensorium.config.trust import Trusts
-from sensorium.control.configuring import config_files
 from sensorium.sensors.kinds import SENSOR_KINDS
 from sensorium.system.paths import Project
 from tests.config.workspace import Workspace, write

@@ -5,7 +5,7 @@ import pytest
 
 from sensorium.config.secrets import Secrets
 from sensorium.config.store import store_settings
-from sensorium.core.errors import SensoriumError
+from sensorium.model.errors import SensoriumError
 from sensorium.system.paths import Home
 from tests.config.workspace import write
 

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from sensorium.control.configuring import config_files, entries
-from sensorium.control.configuring.edit import Edit
+from sensorium.api.configuring import config_files, entries
+from sensorium.api.configuring.edit import Edit
 from tests.cli_harness import need_program
 from tests.config.workspace import Workspace, write
 

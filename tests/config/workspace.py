@@ -3,9 +3,9 @@
 import os
 import textwrap
 
+from sensorium.api.configuring import config_files
+from sensorium.api.context import AppContext
 from sensorium.config.loader import Loader
-from sensorium.control.configuring import config_files
-from sensorium.control.context import AppContext
 from sensorium.system.paths import Home, Project
 
 

@@ -6,15 +6,16 @@ import time
 from contextlib import AsyncExitStack
 
 from sensorium import Signal
+from sensorium.api.reporting.health import trouble_of
 from sensorium.config.secrets import Secrets
-from sensorium.control.reporting.health import trouble_of
-from sensorium.core.consuming.filters import Envelope
-from sensorium.core.consuming.receipts import Outcome, Role
-from sensorium.runtime.async_journal import AsyncJournal
-from sensorium.runtime.consuming.delivering import DeliveryPool
-from sensorium.runtime.sensing.factory import SensorFactory
-from sensorium.runtime.sensing.runner_pool import RunnerPool
-from sensorium.runtime.sensing.supervisor import Supervisor
+from sensorium.consumers.delivering import DeliveryPool
+from sensorium.consumers.store import ConsumerStore
+from sensorium.journal.async_journal import AsyncJournal
+from sensorium.model.filters import Envelope
+from sensorium.model.receipts import Outcome, Role
+from sensorium.sensing.factory import SensorFactory
+from sensorium.sensing.pool import RunnerPool
+from sensorium.sensing.supervisor import Supervisor
 from sensorium.testing import ManualClock
 from tests.config.workspace import Workspace
 
@@ -76,13 +77,13 @@ class DeliveryHarness:
         return [entry.signal for entry in self.journal.signals.newest(1000, types=[signal_type])][::-1]
 
     def row(self, name, scope=""):
-        return self.journal.consumers.get(Role.DELIVERY, scope, name)
+        return ConsumerStore(self.journal).get(Role.DELIVERY, scope, name)
 
     def trouble(self, name, scope=""):
         return trouble_of(self.row(name, scope).state, self.clock.now())
 
     def parked(self, name):
-        entries = self.journal.consumers.with_outcome(self.row(name).id, Outcome.PARKED)
+        entries = ConsumerStore(self.journal).with_outcome(self.row(name).id, Outcome.PARKED)
         return [entry.signal.summary for entry in entries]
 
     def receiver(self, name="got", then=""):

@@ -6,9 +6,9 @@ from typing import ClassVar
 import pytest
 
 from sensorium import Delivery, Signal
-from sensorium.control.deliveries import retry
-from sensorium.core.signals import CHANGED
+from sensorium.api.deliveries import retry
 from sensorium.deliveries.kinds import DELIVERY_KINDS
+from sensorium.model.signals import CHANGED
 
 WATCHER = """
 import pathlib

@@ -7,10 +7,11 @@ from itertools import pairwise
 import pytest
 
 from sensorium import SensoriumError, Signal
-from sensorium.control.deliveries import enlist, retry
-from sensorium.core.consuming.filters import BUILT_IN
-from sensorium.core.consuming.retries import MAX_PER_DAY, MAX_PER_HOUR
+from sensorium.api.deliveries import enlist, retry
+from sensorium.consumers.rules.retries import MAX_PER_DAY, MAX_PER_HOUR
 from sensorium.deliveries.kinds import DELIVERY_KINDS
+from sensorium.model.filters import BUILT_IN
+from sensorium.sensing.store import SensorStore
 from tests.cli_harness import eventually
 
 FAIL_ON_A = """case "$wake" in *'"summary": "A"'*) echo no good >&2; exit 1;; esac"""
@@ -166,7 +167,7 @@ class IsolatedHost(PollingSensor):
 
 
 async def test_each_stores_its_progress_and_a_cut_run_is_made_again(harness, monkeypatch):
-    monkeypatch.setattr("sensorium.runtime.consuming.loop.FINISH_TIMEOUT", 0.01)
+    monkeypatch.setattr("sensorium.consumers.loop.FINISH_TIMEOUT", 0.01)
     go = harness.root / "go"
     got = harness.receiver(then=f"""case "$wake" in *'"B"'*) {until_file(go)};; esac""")
     await harness.start(deliveries={"act": to(got, each=True)})
@@ -260,7 +261,7 @@ async def test_removing_a_sensor_cancels_what_is_being_retried(harness):
     got = harness.receiver(then=FAIL_ON_A)
     await harness.start(deliveries={"act": to(got)})
     await harness.emit("A", source="/sensor/gone")
-    harness.journal.sensors.forget("", "gone")
+    SensorStore(harness.journal).forget("", "gone")
     await harness.clock.advance(100)
     assert (got.runs, harness.trouble("act"), harness.parked("act")) == ([["A"]], "", [])
 

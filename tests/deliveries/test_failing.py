@@ -3,11 +3,11 @@
 import pytest
 
 from sensorium import Signal
-from sensorium.control.reporting.consumers import backlogs
-from sensorium.control.reporting.explanations import signal_outcomes
-from sensorium.control.reporting.health import show_time, status
-from sensorium.core.durations import DAY, HOUR
-from sensorium.core.signals import CHANGED
+from sensorium.api.reporting.consumers import backlogs
+from sensorium.api.reporting.explanations import signal_outcomes
+from sensorium.api.reporting.health import show_time, status
+from sensorium.model.durations import DAY, HOUR
+from sensorium.model.signals import CHANGED
 from tests.loopback import HANG, Answer
 
 

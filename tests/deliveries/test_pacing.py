@@ -8,18 +8,18 @@ from math import inf
 import pytest
 
 from sensorium import Condition, Signal, Value
-from sensorium.core.consuming.filters import Envelope, Filter
-from sensorium.core.consuming.receipts import Role
-from sensorium.core.consuming.selection import NotDue, Room, Subscription
-from sensorium.core.consuming.settings import GovernorSettings
-from sensorium.core.durations import DAY, HOUR
-from sensorium.core.gate.settings import GateSettings
-from sensorium.core.replay.simulation import Replay
-from sensorium.core.signals import CHANGED, MET
+from sensorium.config.stores import open_store
+from sensorium.consumers.consumer import Consumer
+from sensorium.consumers.retrying import RetryingConsumer
+from sensorium.consumers.rules.selection import NotDue, Room, Subscription
 from sensorium.deliveries.contract import Unreachable
-from sensorium.runtime.consuming.consumer import Consumer
-from sensorium.runtime.consuming.retrying import RetryingConsumer
-from sensorium.runtime.stores import open_store
+from sensorium.model.durations import DAY, HOUR
+from sensorium.model.filters import Envelope, Filter
+from sensorium.model.governor_settings import GovernorSettings
+from sensorium.model.receipts import Role
+from sensorium.model.signals import CHANGED, MET
+from sensorium.pipeline.gate.settings import GateSettings
+from sensorium.replay.simulation import Replay
 from sensorium.testing import ManualClock
 
 BUDGET = GovernorSettings()

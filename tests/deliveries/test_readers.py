@@ -3,8 +3,9 @@
 import pytest
 
 from sensorium import Signal
-from sensorium.core.consuming.receipts import OWED
-from sensorium.core.signals import CHANGED, CLEARED, MET
+from sensorium.consumers.store import ConsumerStore
+from sensorium.model.receipts import OWED
+from sensorium.model.signals import CHANGED, CLEARED, MET
 
 
 def text_to(receiver, **settings):
@@ -16,7 +17,7 @@ def errors(count):
 
 
 def owed(harness, name):
-    counts = harness.journal.consumers.open_counts(harness.row(name).id)
+    counts = ConsumerStore(harness.journal).open_counts(harness.row(name).id)
     return sum(counts.get(outcome, 0) for outcome in OWED)
 
 

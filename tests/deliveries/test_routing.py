@@ -6,13 +6,14 @@ from dataclasses import replace
 import pytest
 
 from sensorium import Signal
-from sensorium.core.consuming.filters import Envelope, Filter
-from sensorium.core.consuming.receipts import TRANSITIONS, Outcome, Role
-from sensorium.core.consuming.routing import Hold, Skip, Stage
-from sensorium.core.consuming.selection import NotDue, Subscription
-from sensorium.core.consuming.settings import GovernorSettings
-from sensorium.runtime.consuming.consumer import Consumer
-from sensorium.runtime.stores import open_store
+from sensorium.config.stores import open_store
+from sensorium.consumers.consumer import Consumer
+from sensorium.consumers.rules.routing import Hold, Skip, Stage
+from sensorium.consumers.rules.selection import NotDue, Subscription
+from sensorium.consumers.store import ConsumerStore
+from sensorium.model.filters import Envelope, Filter
+from sensorium.model.governor_settings import GovernorSettings
+from sensorium.model.receipts import TRANSITIONS, Outcome, Role
 from sensorium.testing import ManualClock
 
 
@@ -52,7 +53,7 @@ def take(consumer):
 
 
 def receipts(consumer):
-    return [(each.outcome, each.detail) for each in consumer.journal.consumers.receipts(range(10))]
+    return [(each.outcome, each.detail) for each in ConsumerStore(consumer.journal).receipts(range(10))]
 
 
 def test_a_held_signal_keeps_no_later_one_waiting_and_leaves_when_its_time_comes(consumer):
@@ -75,7 +76,7 @@ def test_a_signal_that_waited_for_the_governor_is_routed_again_before_it_leaves(
 
 def test_a_receipt_changes_only_as_the_table_allows(consumer):
     row = consumer.join()
-    consumers = consumer.journal.consumers
+    consumers = ConsumerStore(consumer.journal)
     pairs = [(before, after) for before in Outcome for after in Outcome]
     for sequence, (before, after) in enumerate(pairs):
         consumer.give_receipts(row, [sequence], before)

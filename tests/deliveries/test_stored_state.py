@@ -1,9 +1,9 @@
 """What release 0.1.0 stored of a failing delivery means the same today."""
 
-from sensorium.core.consuming.breaker import Arrival
-from sensorium.core.consuming.state import ConsumerState
-from sensorium.core.durations import HOUR
+from sensorium.consumers.rules.breaker import Arrival
+from sensorium.consumers.rules.state import ConsumerState
 from sensorium.journal.migrations.v2_consumers import carried_over
+from sensorium.model.durations import HOUR
 
 
 def loaded(stored):

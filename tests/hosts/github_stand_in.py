@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from sensorium.core.signals import rfc3339
+from sensorium.model.signals import rfc3339
 from tests.sensors.github.fake_github import A, Hub
 
 

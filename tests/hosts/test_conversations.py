@@ -10,15 +10,17 @@ from dataclasses import replace
 
 import pytest
 
-from sensorium.core.consuming.filters import Envelope
-from sensorium.core.signals import Signal
+from sensorium.config.stores import open_journal
+from sensorium.consumers.presence import be_present, present
+from sensorium.consumers.store import ConsumerStore
+from sensorium.daemon.daemon import Daemon
 from sensorium.hosts import channel, session
 from sensorium.hosts.hook_server import CHECK_SECONDS, serve_hooks
 from sensorium.hosts.payloads import FRAME
-from sensorium.runtime.async_journal import AsyncJournal
-from sensorium.runtime.consuming.presence import be_present, present
-from sensorium.runtime.daemon import Daemon
-from sensorium.runtime.stores import open_journal
+from sensorium.journal.async_journal import AsyncJournal
+from sensorium.model.filters import Envelope
+from sensorium.model.signals import Signal
+from sensorium.sensing.store import SensorStore
 from sensorium.system.paths import Home, Project
 from sensorium.testing import ManualClock
 from tests.cli_harness import TIMEOUT, eventually
@@ -428,7 +430,7 @@ async def test_what_a_closed_conversation_only_got_as_a_count_is_not_lost(cli, d
     for number in range(25):
         await daemon.emit(f"job {number}")
     first = await daemon.open()
-    await eventually(lambda: first.wakes or daemon.journal.consumers.receipts([25]))
+    await eventually(lambda: first.wakes or ConsumerStore(daemon.journal).receipts([25]))
     await first.hook("UserPromptSubmit", prompt="".join(first.wakes))
     await first.close()
     await daemon.clock.advance(30)
@@ -471,7 +473,7 @@ async def test_git_and_processes_tell_a_conversation_only_of_what_others_did(dae
             lambda: any(text in e.signal.summary for e in daemon.journal.signals.since(0, 100))
         )
 
-    await advance_until(lambda: sum(row.started for row in daemon.journal.sensors.all().values()) == 2)
+    await advance_until(lambda: sum(row.started for row in SensorStore(daemon.journal).all().values()) == 2)
     await window.hook("UserPromptSubmit")
     began = time.time()
     window.process.stdin.close()

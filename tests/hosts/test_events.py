@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sensorium import Signal
-from sensorium.core.consuming.wakes import line
-from sensorium.core.text import Masker
 from sensorium.hosts.events import lifecycle_events
 from sensorium.hosts.payloads import reduced
 from sensorium.hosts.registry import HOSTS
 from sensorium.hosts.report import Report
+from sensorium.model.text import Masker
+from sensorium.model.wakes import line
 from tests.hosts.captured import PAYLOADS
 
 FILE = "/home/user/project/a.txt"

@@ -10,9 +10,10 @@ import sys
 
 import pytest
 
-from sensorium.control.context import AppContext
-from sensorium.core.consuming.receipts import Outcome
+from sensorium.api.context import AppContext
+from sensorium.consumers.store import ConsumerStore
 from sensorium.hosts import channel
+from sensorium.model.receipts import Outcome
 from sensorium.system.paths import Home
 from tests.cli_harness import TIMEOUT, Running, until
 from tests.hosts.captured import HOOK, PAYLOADS
@@ -179,7 +180,9 @@ def test_a_session_starts_the_runtime_and_a_monitor_is_woken_until_its_host_goes
         run_hook("claude Stop", env=claude)
         # A runtime that is stopped before it has stored this would rightly send the wake again.
         with AppContext(Home.find(), None) as app:
-            until(lambda: [each.outcome for each in app.journal.consumers.receipts([1])] == [Outcome.TOLD])
+            until(
+                lambda: [each.outcome for each in ConsumerStore(app.journal).receipts([1])] == [Outcome.TOLD]
+            )
 
         cli("daemon", "stop")
         cli("emit", "job.done", "--message", "second")

@@ -35,10 +35,11 @@ OVER_HALF = {
 }
 """Tokens that fill just over half of the context window, and where the client writes that number down."""
 RECEIPTS = """
-from sensorium.runtime.stores import open_journal
+from sensorium.config.stores import open_journal
+from sensorium.consumers.store import ConsumerStore
 from sensorium.system.paths import Home
 journal = open_journal(Home.find())
-for receipt in journal.consumers.receipts(range(100)):
+for receipt in ConsumerStore(journal).receipts(range(100)):
     print(f"{receipt.outcome.name}: {journal.signals.get(receipt.sequence).signal.summary}")
 """
 

@@ -1,17 +1,11 @@
 """An on-call setup around the real daemon: switches to watch, an agent, a phone and conversations."""
 
 import textwrap
-from contextlib import AsyncExitStack
 
 import pytest
 
-from sensorium.control.reporting import explanations, incidents
-from sensorium.core.consuming.receipts import Outcome
-from sensorium.journal.incidents.suppressing import set_mute
-from sensorium.runtime import daemon as daemon_module
-from sensorium.runtime import maintenance
-from sensorium.runtime.consuming.listener import Listener
-from sensorium.runtime.consuming.presence import Presence
+from sensorium.daemon import daemon as daemon_module
+from sensorium.retention import maintenance
 from tests.incidents import switches
 from tests.loopback import Answer
 
@@ -54,8 +48,7 @@ class OnCall:
         await self.daemon.start(listen=False)
 
     async def mute(self, *names, seconds):
-        set_mute(self.daemon.app.journal, [("", name) for name in names], self.daemon.clock.now() + seconds)
-        await self.daemon.nudge()
+        await self.daemon.mute(*names, seconds=seconds)
 
     def runs(self, name="oncall"):
         """What each run of an agent was given."""
@@ -71,42 +64,12 @@ class OnCall:
         return [each.summary for wake in self.daemon.wakes for each in wake.signals if each.attention.wakes]
 
     def incidents(self, **options):
-        return incidents.incidents(self.daemon.app, **options).incidents
+        return self.daemon.incidents(**options)
 
     def why(self, name):
         """What became of each of a sensor's signals, as one text for each."""
-        outcomes = explanations.why(self.daemon.app, name, 100).signals
+        outcomes = self.daemon.why(name, 100).signals
         return ["; ".join(each.consumers.values()) or each.remark for each in outcomes]
-
-
-class Window:
-    """An open conversation, whose host the test plays."""
-
-    def __init__(self, daemon):
-        presence = Presence("window", "", host="claude")
-        self.listener = Listener(daemon.async_journal, presence, lambda: daemon.daemon.plan.view(""))
-        self._daemon = daemon
-        self._sent = ()
-
-    async def take(self, outcome=Outcome.TOLD, free=False):
-        """The lines of the wake that is due now."""
-        lines = []
-
-        async def keep(wake):
-            lines.extend(wake.lines())
-            self._sent = wake.covered
-
-        await self.listener.take(keep, outcome, free=free)
-        await self._daemon.nudge()
-        return "\n".join(lines)
-
-    async def confirm(self):
-        await self._daemon.async_journal.call(self.listener.consumer.confirm, self._sent)
-        await self._daemon.nudge()
-
-    async def end_turn(self):
-        await self._daemon.async_journal.call(self.listener.consumer.end_turn)
-        await self._daemon.nudge()
 
 
 @pytest.fixture
@@ -114,15 +77,3 @@ def oncall(daemon, server, monkeypatch):
     monkeypatch.setattr(daemon_module, "POLL_SECONDS", 300)
     monkeypatch.setattr(maintenance, "_TRIM_SECONDS", 86400)
     return OnCall(daemon, server)
-
-
-@pytest.fixture
-async def open_window(daemon):
-    async with AsyncExitStack() as stack:
-
-        async def open_one():
-            window = Window(daemon)
-            await stack.enter_async_context(window.listener)
-            return window
-
-        yield open_one

@@ -4,9 +4,10 @@ from contextlib import closing
 import pytest
 
 from sensorium import Runtime, SensoriumError
-from sensorium.core.gate.settings import GateSettings
-from sensorium.core.readings import Change, Condition
-from sensorium.core.replay.simulation import Replay
+from sensorium.model.readings import Change, Condition
+from sensorium.pipeline.gate.settings import GateSettings
+from sensorium.replay.simulation import Replay
+from sensorium.sensing.store import SensorStore
 from sensorium.testing import ManualClock
 from tests.incidents.switches import Switch, states
 
@@ -73,10 +74,10 @@ async def test_a_cause_that_cannot_see_hides_nothing(oncall, mishap):
     if mishap == "broken":
         oncall.states["redis"] = "blind"
     elif mishap == "paused":
-        oncall.daemon.app.journal.sensors.pause("", "redis", 1e18)
+        SensorStore(oncall.daemon.app.journal).pause("", "redis", 1e18)
     else:
         oncall.configure(sensors | {"redis": "enabled: false"}, ONCALL)
-    await oncall.daemon.nudge()
+    await oncall.daemon.settle()
     await oncall.advance(500)
     assert "api is down" in "".join(oncall.runs()[1:])
 

@@ -5,12 +5,13 @@ import os
 import pytest
 
 from sensorium import Attention, Signal
+from sensorium.api.reporting.deliveries import delivery_history
 from sensorium.config.secrets import Secrets
-from sensorium.control.reporting.deliveries import delivery_history
-from sensorium.core.consuming.receipts import Outcome
-from sensorium.journal.eviction import evict
-from sensorium.journal.retention import tidy
-from sensorium.runtime.problem_notices import raise_notice
+from sensorium.daemon.problem_notices import raise_notice
+from sensorium.incidents.recording import IncidentStore
+from sensorium.retention.eviction import evict
+from sensorium.retention.trimming import tidy
+from sensorium.sensing.store import SensorStore
 from tests.cli_harness import eventually
 from tests.loopback import Answer
 
@@ -98,11 +99,9 @@ async def test_a_short_wait_sees_a_change_that_the_gate_only_counted(oncall):
 
 
 @pytest.mark.parametrize(("then", "turns"), [("up", 1), ("erring", 2)])
-async def test_an_error_that_went_on_during_a_turn_wakes_again_only_if_it_outlasts_it(
-    oncall, open_window, then, turns
-):
+async def test_an_error_that_went_on_during_a_turn_wakes_again_only_if_it_outlasts_it(oncall, then, turns):
     await oncall.start({"errors": ""})
-    window = await open_window()
+    window = await oncall.daemon.open_conversation()
     oncall.states["errors"] = "erring"
     await oncall.advance(30)
     wakes = [await window.take()]
@@ -185,7 +184,7 @@ async def test_no_failure_of_the_phone_or_of_a_program_hides_the_agents_answer(o
 
 @pytest.mark.parametrize("muted", [False, True])
 async def test_a_page_that_a_stop_cut_short_is_followed_by_its_end(oncall, monkeypatch, muted):
-    monkeypatch.setattr("sensorium.runtime.consuming.loop.FINISH_TIMEOUT", 0)
+    monkeypatch.setattr("sensorium.consumers.loop.FINISH_TIMEOUT", 0)
     await oncall.start({"api": ""}, "pager: {command: [sh, agent.sh, pager], after: 1m}")
     (busy := oncall.daemon.folder / "pager.busy").touch()
     oncall.states["api"] = "down"
@@ -226,8 +225,8 @@ async def test_whoever_was_paged_hears_once_that_the_sensor_was_removed(oncall, 
         await oncall.restart()
         await oncall.advance(100)
         assert len(oncall.calls()) == 2
-    oncall.daemon.app.journal.sensors.forget("", "api")
-    await oncall.daemon.nudge()
+    SensorStore(oncall.daemon.app.journal).forget("", "api")
+    await oncall.daemon.settle()
     await oncall.advance(100)
     assert oncall.calls()[1:] == ["api: no longer watched, as the sensor was removed: api is down"]
 
@@ -252,7 +251,7 @@ async def test_an_escalated_notice_that_is_withdrawn_ends_and_retention_then_for
     await oncall.start({"api": ""}, "phone: {PHONE, after: 1m}")
     journal = oncall.daemon.app.journal
     notice = raise_notice(journal, "", "db has stopped", oncall.daemon.clock.now(), Attention.WAKE)
-    await oncall.daemon.nudge()
+    await oncall.daemon.settle()
     await oncall.advance(120)
     journal.signals.cancel([notice])
     await oncall.advance(60)
@@ -284,7 +283,7 @@ async def test_incidents_leave_the_journal_with_their_signals_unless_they_are_st
     await oncall.advance(40)
     journal = oncall.daemon.app.journal
     evict(journal, [signal.sequence for signal in oncall.daemon.stored()])
-    assert [row.name for row in journal.incidents.newest(open_only=False)] == ["api"]
+    assert [row.name for row in IncidentStore(journal).newest(open_only=False)] == ["api"]
 
 
 async def test_what_after_held_leaves_when_it_is_taken_out(oncall):
@@ -318,12 +317,12 @@ async def test_a_mute_puts_off_an_escalation(oncall):
     assert len(oncall.calls()) == 1
 
 
-async def test_the_open_window_comes_first(oncall, open_window):
+async def test_the_open_window_comes_first(oncall):
     await oncall.start({"api": ""}, LINE)
-    window = await open_window()
+    window = await oncall.daemon.open_conversation()
     oncall.states["api"] = "down"
     await oncall.advance(60)
-    assert "api is down" in await window.take(Outcome.UNCONFIRMED)
+    assert "api is down" in await window.take(confirm=False)
     await oncall.advance(60)
     await window.confirm()
     await window.end_turn()
@@ -333,32 +332,32 @@ async def test_the_open_window_comes_first(oncall, open_window):
     assert oncall.calls() == ["api: unresolved for 15m: api is down | window was told"]
 
 
-async def test_a_window_that_does_not_confirm_is_passed_over_and_told_so(oncall, open_window):
+async def test_a_window_that_does_not_confirm_is_passed_over_and_told_so(oncall):
     await oncall.start({"api": ""}, LINE)
-    window = await open_window()
+    window = await oncall.daemon.open_conversation()
     oncall.states["api"] = "down"
     await oncall.advance(30)
-    await window.take(Outcome.UNCONFIRMED)
+    await window.take(confirm=False)
     await oncall.advance(110)
     assert oncall.runs() == []
     await oncall.advance(15)
     assert len(oncall.runs()) == 1
-    assert "oncall has taken over id 1, so leave that alone" in await window.take(free=True)
+    assert "oncall has taken over id 1, so leave that alone" in await window.take(in_turn=True)
 
 
-async def test_the_next_conversation_reads_what_was_done_and_is_not_woken_for_it(oncall, open_window):
+async def test_the_next_conversation_reads_what_was_done_and_is_not_woken_for_it(oncall):
     await oncall.start({"api": ""}, LINE + "    all: {AGENT, on: '**', sensors: oncall}")
     oncall.states["api"] = "down"
     await oncall.advance(120)
-    window = await open_window()
+    window = await oncall.daemon.open_conversation()
     assert await window.take() == ""
-    lines = await window.take(free=True)
+    lines = await window.take(in_turn=True)
     assert "(oncall has worked on this) api is down" in lines
     assert "oncall ran for api: api is down, and answered: I could not fix it" in lines
     assert oncall.runs("all") == []
 
 
-async def test_a_window_waits_while_the_headless_agent_works_within_its_timeout(oncall, open_window):
+async def test_a_window_waits_while_the_headless_agent_works_within_its_timeout(oncall):
     await oncall.start({"api": ""}, "oncall: {AGENT, fallback: true, timeout: 3h}")
     (busy := oncall.daemon.folder / "oncall.busy").touch()
     oncall.states["api"] = "down"
@@ -366,17 +365,17 @@ async def test_a_window_waits_while_the_headless_agent_works_within_its_timeout(
     await eventually(oncall.runs)
     try:
         oncall.daemon.clock.shift(2 * 3600)
-        window = await open_window()
-        assert await window.listener.take(None, free=True) is not None
+        window = await oncall.daemon.open_conversation()
+        assert await window._listener.take(None, free=True) is not None
         assert "held: oncall is working on its incident" in oncall.why("api")[0]
     finally:
         busy.unlink()
         await advancing
 
 
-async def test_a_second_agent_waits_for_the_turn_that_works_on_the_incident(oncall, open_window):
+async def test_a_second_agent_waits_for_the_turn_that_works_on_the_incident(oncall):
     await oncall.start({"api": ""}, "senior: {AGENT, after: 5m}")
-    window = await open_window()
+    window = await oncall.daemon.open_conversation()
     oncall.states["api"] = "down"
     await oncall.advance(30)
     await window.take()

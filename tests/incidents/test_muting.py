@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from sensorium.control.reporting.health import status
+from sensorium.api.reporting.health import status
+from sensorium.sensing.store import SensorStore
 from tests.cli_harness import until
 from tests.config.workspace import Workspace
 
@@ -58,7 +59,7 @@ async def test_what_was_fixed_since_the_last_poll_does_not_wake_at_the_end(oncal
     oncall.states["api"] = "down"
     await oncall.advance(400)
     oncall.states["api"] = "up"
-    await oncall.mute("api", seconds=0)
+    await oncall.daemon.unmute("api")
     await oncall.advance(600)
     assert oncall.runs() == []
 
@@ -77,8 +78,8 @@ async def test_a_sensor_that_is_paused_at_the_end_is_told_of_only_once_it_has_lo
     await oncall.mute("api", seconds=100)
     oncall.states["api"] = "down"
     await oncall.advance(60)
-    oncall.daemon.app.journal.sensors.pause("", "api", oncall.daemon.clock.now() + 600)
-    await oncall.daemon.nudge()
+    SensorStore(oncall.daemon.app.journal).pause("", "api", oncall.daemon.clock.now() + 600)
+    await oncall.daemon.settle()
     await oncall.advance(300)
     assert oncall.heard() == []
     oncall.states["api"] = then
@@ -148,10 +149,10 @@ async def test_whatever_the_order_of_failures_mutes_and_restarts_a_true_conditio
             case "mute":
                 await oncall.mute(name, seconds=dice.choice([5, 100, 900]))
             case "unmute":
-                await oncall.mute(name, seconds=0)
+                await oncall.daemon.unmute(name)
             case "pause":
-                daemon.app.journal.sensors.pause("", name, daemon.clock.now() + dice.choice([20, 400]))
-                await daemon.nudge()
+                SensorStore(daemon.app.journal).pause("", name, daemon.clock.now() + dice.choice([20, 400]))
+                await daemon.settle()
             case "restart":
                 await daemon.restart()
         await oncall.advance(dice.choice([0, 3, 40, 200]))

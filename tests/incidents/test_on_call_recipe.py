@@ -8,10 +8,10 @@ import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from sensorium.api.configuring import config_files
+from sensorium.api.context import AppContext
+from sensorium.api.reporting.incidents import incidents
 from sensorium.config.secrets import Secrets
-from sensorium.control.configuring import config_files
-from sensorium.control.context import AppContext
-from sensorium.control.reporting.incidents import incidents
 from sensorium.system.paths import Project
 from tests.cli_harness import need_program, until
 from tests.loopback import Answer, free_port

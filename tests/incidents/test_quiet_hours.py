@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter, ValidationError
 
-from sensorium.core.consuming.hours import QuietHours, quiet_until
+from sensorium.model.quiet_hours import QuietHours, quiet_until
 
 BERLIN = ZoneInfo("Europe/Berlin")
 check = TypeAdapter(QuietHours).validate_python

@@ -2,11 +2,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from sensorium import Signal
-from sensorium.core.consuming.filters import Envelope
-from sensorium.core.consuming.settings import GovernorSettings
-from sensorium.core.gate.settings import GateSettings
-from sensorium.core.readings import Condition
-from sensorium.core.replay.simulation import Replay
+from sensorium.model.filters import Envelope
+from sensorium.model.governor_settings import GovernorSettings
+from sensorium.model.readings import Condition
+from sensorium.pipeline.gate.settings import GateSettings
+from sensorium.replay.simulation import Replay
 
 
 def set_clock(oncall, moment):
@@ -18,7 +18,7 @@ async def emit(oncall, *facts):
     """Store facts at the manual clock's time."""
     envelopes = [Envelope(replace(fact, source="/emit")) for fact in facts]
     oncall.daemon.app.journal.signals.append(envelopes, oncall.daemon.clock.now())
-    await oncall.daemon.nudge()
+    await oncall.daemon.settle()
 
 
 async def test_in_quiet_hours_only_urgent_signals_wake_and_the_rest_leave_together(oncall):
@@ -67,14 +67,14 @@ async def test_a_digest_takes_what_was_stored_while_the_clock_was_ahead(oncall):
     assert len(oncall.runs("digest")) == 1
 
 
-async def test_a_conversation_that_is_in_a_turn_is_not_kept_waiting_by_quiet_hours(oncall, open_window):
+async def test_a_conversation_that_is_in_a_turn_is_not_kept_waiting_by_quiet_hours(oncall):
     set_clock(oncall, "2027-01-08 23:30+00:00")
     await oncall.start({"api": ""}, top="governor: {quiet: '23:00-07:00', timezone: UTC}")
-    window = await open_window()
+    window = await oncall.daemon.open_conversation()
     oncall.states["api"] = "down"
     await oncall.advance(60)
     assert await window.take() == ""
-    assert "api is down" in await window.take(free=True)
+    assert "api is down" in await window.take(in_turn=True)
 
 
 def test_a_replay_keeps_quiet_hours():

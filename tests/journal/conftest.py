@@ -4,9 +4,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from sensorium.config.stores import open_store
 from sensorium.journal import Journal
 from sensorium.journal.sqlite import Sqlite
-from sensorium.runtime.stores import open_store
 from tests.cli_harness import TIMEOUT
 
 

@@ -5,47 +5,48 @@ import json
 import pytest
 
 from sensorium import Signal
-from sensorium.core.errors import SensoriumError
-from sensorium.journal.commits import Commit, Run
 from sensorium.journal.migrations import Migration, NewerFormat
 from sensorium.journal.sqlite import Sqlite
+from sensorium.model.errors import SensoriumError
+from sensorium.sensing.commits import Commit, Run
+from sensorium.sensing.store import SensorStore
 from sensorium.system import mounts
 
 
 def test_a_step_can_rewrite_every_stored_document_in_python(journal):
-    row = journal.sensors.claim("", "s", "")
+    row = SensorStore(journal).claim("", "s", "")
     keys = {f"key {number}": {"level": number} for number in range(600)}
-    journal.sensors.commit([Commit(row.id, row.epoch, 1.0, "{}", keys=keys)], 1.0)
+    SensorStore(journal).commit([Commit(row.id, row.epoch, 1.0, "{}", keys=keys)], 1.0)
     with journal.transaction():
         migration = Migration(journal.database, integer="BIGINT", clustered="")
         migration.rewrite_json("gate_keys", ["sensor", "key"], "state", lambda old: [old["level"], "a; {b}?"])
-    assert journal.sensors.saved(row.id, "")[1] == {
+    assert SensorStore(journal).saved(row.id, "")[1] == {
         key: [old["level"], "a; {b}?"] for key, old in keys.items()
     }
 
 
 def test_a_process_notices_that_the_format_has_moved_on_and_stores_nothing_more(node):
     old, new = node("a"), node("b")
-    row = old.sensors.claim("", "s", "")
+    row = SensorStore(old).claim("", "s", "")
     new.database.execute("UPDATE counters SET value = 99 WHERE name = 'version'")
     for use in (
         old.signals.head,
         old.counters,
         lambda: old.signals.append_one(Signal("news", source="/emit"), 1.0),
-        lambda: old.sensors.commit([Commit(row.id, row.epoch, 1.0, "{}", state=("log", "1"))], 1.0),
+        lambda: SensorStore(old).commit([Commit(row.id, row.epoch, 1.0, "{}", state=("log", "1"))], 1.0),
     ):
         with pytest.raises(NewerFormat, match="upgrade Sensorium, or restart"):
             use()
-    assert new.sensors.saved(row.id, "log") == (None, {})
+    assert SensorStore(new).saved(row.id, "log") == (None, {})
 
 
 def test_health_and_runs_load_with_fields_that_are_unknown_or_missing(journal):
-    row = journal.sensors.claim("", "s", "")
+    row = SensorStore(journal).claim("", "s", "")
     health = json.dumps({"runs": 3, "mood": "fine"})
-    journal.sensors.commit([Commit(row.id, row.epoch, 1.0, health, run=Run(0))], 1.0)
+    SensorStore(journal).commit([Commit(row.id, row.epoch, 1.0, health, run=Run(0))], 1.0)
     journal.database.execute("UPDATE runs SET run = ?", (json.dumps({"output": "hello", "cost": 2}),))
-    assert journal.sensors.get("", "s").health.runs == 3
-    assert [run.output for run in journal.sensors.history("", "s")] == ["hello"]
+    assert SensorStore(journal).get("", "s").health.runs == 3
+    assert [run.output for run in SensorStore(journal).history("", "s")] == ["hello"]
 
 
 @pytest.mark.parametrize(
@@ -53,11 +54,11 @@ def test_health_and_runs_load_with_fields_that_are_unknown_or_missing(journal):
     [("HttpWatch", "http", True), ("Log", "http", False), ("Mine", "python", True), ("Log", "python", True)],
 )
 def test_state_that_was_stored_under_a_class_name_goes_to_its_kind_alone(journal, class_name, kind, kept):
-    row = journal.sensors.claim("", "s", "")
+    row = SensorStore(journal).claim("", "s", "")
     insert = "INSERT INTO sensor_states (sensor, kind, state) VALUES (?, ?, '1')"
     journal.database.execute(insert, (row.id, class_name))
-    assert journal.sensors.saved(row.id, kind, adopt=True)[0] == ("1" if kept else None)
-    assert not kept or journal.sensors.saved(row.id, "a-plug-in")[0] is None
+    assert SensorStore(journal).saved(row.id, kind, adopt=True)[0] == ("1" if kept else None)
+    assert not kept or SensorStore(journal).saved(row.id, "a-plug-in")[0] is None
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,16 @@ from dataclasses import replace
 import pytest
 
 from sensorium import Signal
-from sensorium.core.consuming.filters import Envelope, Filter
-from sensorium.core.consuming.receipts import Outcome, Role
-from sensorium.core.consuming.selection import NotDue, Subscription
-from sensorium.journal.commits import Commit, Run
+from sensorium.config.stores import open_store
+from sensorium.consumers.consumer import Consumer
+from sensorium.consumers.rules.selection import NotDue, Subscription
+from sensorium.consumers.store import ConsumerStore
 from sensorium.journal.moving import move
 from sensorium.journal.nodes import Declaration, Work
-from sensorium.runtime.consuming.consumer import Consumer
-from sensorium.runtime.stores import open_store
+from sensorium.model.filters import Envelope, Filter
+from sensorium.model.receipts import Outcome, Role
+from sensorium.sensing.commits import Commit, Run
+from sensorium.sensing.store import SensorStore
 from sensorium.testing import ManualClock
 
 
@@ -35,14 +37,14 @@ def old(tmp_path):
     with closing(open_store(tmp_path / "old.db", tmp_path)) as journal:
         listener = reader(journal, "me", batch=400)
         delivery = reader(journal, "hub", Role.DELIVERY, 448)
-        row = journal.sensors.claim("", "shop", "")
+        row = SensorStore(journal).claim("", "shop", "")
         changes = {
             "state": ("Kind", "450"),
             "keys": {"k": [1]},
             "envelopes": facts(*range(450)),
             "run": Run(0),
         }
-        journal.sensors.commit([Commit(row.id, row.epoch, 1.0, "{}", **changes)], 1.0)
+        SensorStore(journal).commit([Commit(row.id, row.epoch, 1.0, "{}", **changes)], 1.0)
         listener.accept(listener.look())
         delivery.accept(delivery.look(), Outcome.IN_FLIGHT)
         delivery.give_receipts(delivery.join(), [448], Outcome.PARKED)
@@ -57,12 +59,15 @@ def test_a_journal_moves_whole_and_only_once(old, node):
     assert move(old, new, 2.0) is None
     before = [replace(entry.signal, node="a") for entry in old.signals.since(0, 999)]
     assert [entry.signal for entry in new.signals.since(0, 999)] == before
-    assert new.sensors.saved(new.sensors.claim("", "shop", "").id, "Kind") == ("450", {"k": [1]})
-    assert list(new.sensors.history("", "shop")) == list(old.sensors.history("", "shop"))
+    assert SensorStore(new).saved(SensorStore(new).claim("", "shop", "").id, "Kind") == ("450", {"k": [1]})
+    assert list(SensorStore(new).history("", "shop")) == list(SensorStore(old).history("", "shop"))
     assert [signal and signal.sequence for signal in new.signals.append(facts(7, 450), 2.0)] == [None, 451]
     assert pending(reader(new, "me")) == list(range(400, 451))
     hub = reader(new, "hub", Role.DELIVERY)
-    assert (pending(hub), new.consumers.open_counts(hub.join().id)) == ([448, 449, 450], {Outcome.PARKED: 1})
+    assert (pending(hub), ConsumerStore(new).open_counts(hub.join().id)) == (
+        [448, 449, 450],
+        {Outcome.PARKED: 1},
+    )
 
 
 def test_a_journal_that_joins_others_wakes_none_of_them_and_loses_nothing_pending(old, node):
@@ -76,13 +81,13 @@ def test_a_journal_that_joins_others_wakes_none_of_them_and_loses_nothing_pendin
     assert sorted(pending(hub)) == [-1, 448, 449]
     assert pending(reader(a, "me")) == list(range(400, 450))
     assert pending(reader(a, "newcomer")) == [-1, *range(400, 450)]
-    (run,) = a.sensors.history("", "shop")
+    (run,) = SensorStore(a).history("", "shop")
     assert a.signals.get(run.signals[0]).signal.data == 0
 
 
 def test_a_sensor_that_has_already_run_on_the_shared_journal_keeps_its_newer_state(old, node):
     new = node("a")
-    row = new.sensors.claim("", "shop", "")
-    new.sensors.commit([Commit(row.id, row.epoch, 1.0, "{}", state=("Kind", "newer"))], 1.0)
+    row = SensorStore(new).claim("", "shop", "")
+    SensorStore(new).commit([Commit(row.id, row.epoch, 1.0, "{}", state=("Kind", "newer"))], 1.0)
     assert move(old, new, 2.0).superseded == ["shop"]
-    assert new.sensors.saved(row.id, "Kind") == ("newer", {})
+    assert SensorStore(new).saved(row.id, "Kind") == ("newer", {})

@@ -5,23 +5,24 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sensorium import Signal
-from sensorium.core.consuming.filters import BUILT_IN, Envelope, Filter
-from sensorium.core.consuming.receipts import Role
-from sensorium.core.consuming.selection import NotDue, Subscription
-from sensorium.core.consuming.wakes import line
-from sensorium.core.errors import SensoriumError
-from sensorium.core.lifecycle.events import LifecycleEvent
-from sensorium.core.lifecycle.rules import Rule
-from sensorium.core.text import Masker
-from sensorium.journal import retention
-from sensorium.journal.commits import Commit
+from sensorium.consumers.consumer import Consumer
+from sensorium.consumers.rules.selection import NotDue, Subscription
 from sensorium.journal.database import JournalUnavailable
 from sensorium.journal.nodes import Declaration, LeaseLost, Work
-from sensorium.journal.trigger_log import TriggerLog
-from sensorium.runtime.consuming.consumer import Consumer
-from sensorium.runtime.triggers import record
+from sensorium.model.errors import SensoriumError
+from sensorium.model.filters import BUILT_IN, Envelope, Filter
+from sensorium.model.receipts import Role
+from sensorium.model.text import Masker
+from sensorium.model.wakes import line
+from sensorium.retention import trimming as retention
+from sensorium.sensing.commits import Commit
+from sensorium.sensing.store import SensorStore
 from sensorium.system.paths import Home
 from sensorium.testing import ManualClock
+from sensorium.triggers.events import LifecycleEvent
+from sensorium.triggers.log import TriggerLog
+from sensorium.triggers.recording import record
+from sensorium.triggers.rules import Rule
 
 DAY = 86400
 WATCH = Work("sensors", "", "watch")
@@ -40,13 +41,13 @@ def take_over(journal, *works):
 
 
 def claim(journal, name="watch"):
-    return journal.sensors.claim("", name, f"on {journal.node}")
+    return SensorStore(journal).claim("", name, f"on {journal.node}")
 
 
 def step(journal, row, state, fact_id="", **more):
     envelopes = [Envelope(Signal("tick", state, id=fact_id, source=f"/sensor/{row.name}"))]
     commit = Commit(row.id, row.epoch, 1.0, "{}", state=("Kind", str(state)), envelopes=envelopes, **more)
-    return journal.sensors.commit([commit], 1.0)[0]
+    return SensorStore(journal).commit([commit], 1.0)[0]
 
 
 def raise_signal(journal, source="/emit", scope="", target="", now=1.0, maker=""):
@@ -77,9 +78,9 @@ def test_each_node_has_its_own_sensor_of_one_name(node):
     step(a, on_a, 1, "same id")
     step(b, on_b, 2, "same id")
     assert news(a) == [("a", 1), ("b", 2)]
-    a.sensors.forget("", "watch")
+    SensorStore(a).forget("", "watch")
     assert news(a) == [("b", 2)]
-    assert b.sensors.saved(on_b.id, "Kind")[0] == "2"
+    assert SensorStore(b).saved(on_b.id, "Kind")[0] == "2"
 
 
 def test_a_signal_reaches_each_nodes_listener_and_says_where_it_is_from(node):
@@ -130,7 +131,7 @@ def test_a_lease_moves_with_state_gate_and_ids_and_its_old_holder_commits_nothin
     assert not step(a, old, 99).accepted
     new = claim(b)
     assert not step(a, claim(a), 99).accepted
-    assert b.sensors.saved(new.id, "Kind") == ("1", {"k": [1]})
+    assert SensorStore(b).saved(new.id, "Kind") == ("1", {"k": [1]})
     assert not step(b, new, 1, "first").signals
     step(b, new, 2)
     assert news(a) == [("a", 1), ("b", 2)]
@@ -173,7 +174,7 @@ def test_state_and_ids_survive_a_change_of_run_on_either_way(node):
     for works in ([WATCH], []):
         renew(a, *works)
         row = claim(a)
-        assert a.sensors.saved(row.id, "Kind")[0] == "1"
+        assert SensorStore(a).saved(row.id, "Kind")[0] == "1"
         assert step(a, row, 1, "id").accepted
     assert len(news(a)) == 1
 
@@ -183,11 +184,15 @@ def test_remove_erases_a_leased_sensor_only_on_the_last_node_that_declares_it(no
     renew(a, WATCH)
     renew(b, WATCH)
     step(a, row := claim(a), 1)
-    assert a.sensors.forget("", "watch") == ["b"]
+    assert SensorStore(a).forget("", "watch") == ["b"]
     renew(a)
-    assert (renew(b, WATCH), b.sensors.saved(claim(b).id, "Kind")[0], news(b)) == ({WATCH}, "1", [("a", 1)])
-    assert b.sensors.forget("", "watch") == []
-    assert (b.sensors.saved(row.id, "Kind")[0], news(b)) == (None, [])
+    assert (renew(b, WATCH), SensorStore(b).saved(claim(b).id, "Kind")[0], news(b)) == (
+        {WATCH},
+        "1",
+        [("a", 1)],
+    )
+    assert SensorStore(b).forget("", "watch") == []
+    assert (SensorStore(b).saved(row.id, "Kind")[0], news(b)) == (None, [])
 
 
 def test_a_delivery_is_one_consumer_that_only_its_holder_moves(node):

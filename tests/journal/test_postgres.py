@@ -11,11 +11,11 @@ from contextlib import ExitStack, closing, suppress
 import pytest
 
 from sensorium import Emit, Runtime, Sensor, Signal
-from sensorium.core.consuming.filters import Envelope
-from sensorium.core.errors import SensoriumError
+from sensorium.config.stores import open_store
+from sensorium.journal.async_journal import AsyncJournal
 from sensorium.journal.database import JournalUnavailable
-from sensorium.runtime.async_journal import AsyncJournal
-from sensorium.runtime.stores import open_store
+from sensorium.model.errors import SensoriumError
+from sensorium.model.filters import Envelope
 from sensorium.system.clock import Clock
 from tests.cli_harness import TIMEOUT, eventually, until
 from tests.postgres import PASSWORD, Wire
@@ -106,7 +106,7 @@ def test_news_is_heard_although_the_connection_that_listened_hangs(wire, node, t
 async def test_a_stop_does_not_wait_for_a_server_that_is_at_work_without_end(
     url, postgres, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("sensorium.runtime.async_journal._EXIT_TIMEOUT", 0.1)
+    monkeypatch.setattr("sensorium.journal.async_journal._EXIT_TIMEOUT", 0.1)
     sleeping = "FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
     with closing(open_store(url, tmp_path)) as journal:
         async with AsyncJournal(journal, Clock()) as async_journal:
@@ -234,8 +234,8 @@ def test_sqlite_needs_no_driver_and_a_url_without_it_names_the_extra(url, tmp_pa
     program = """if True:
         import sys
         sys.modules["psycopg"] = None
-        import sensorium.control.reporting.health, sensorium.runtime.daemon
-        from sensorium.runtime.stores import Path, open_store
+        import sensorium.api.reporting.health, sensorium.daemon.daemon
+        from sensorium.config.stores import Path, open_store
         for store in sys.argv[1:]:
             print(open_store(store, Path()).signals.head())
     """

@@ -3,13 +3,14 @@ import asyncio
 import pytest
 
 from sensorium import Signal
-from sensorium.core.consuming.filters import Envelope, Filter
-from sensorium.core.consuming.receipts import Outcome, Role
-from sensorium.core.consuming.selection import Subscription
-from sensorium.journal import retention
-from sensorium.runtime.async_journal import AsyncJournal
-from sensorium.runtime.consuming.consumer import Consumer
-from sensorium.runtime.maintenance import maintain
+from sensorium.consumers.consumer import Consumer
+from sensorium.consumers.rules.selection import Subscription
+from sensorium.consumers.store import ConsumerStore
+from sensorium.journal.async_journal import AsyncJournal
+from sensorium.model.filters import Envelope, Filter
+from sensorium.model.receipts import Outcome, Role
+from sensorium.retention import trimming as retention
+from sensorium.retention.maintenance import maintain
 from sensorium.testing import ManualClock
 
 DAY = 86400
@@ -65,7 +66,7 @@ def test_fact_ids_outlive_their_signals_and_numbers_are_never_reused(journal):
 @pytest.fixture
 def pager(journal):
     """A delivery that wants only alarms, and has had none yet."""
-    return journal.consumers.join(Role.DELIVERY, Filter("pager", types=("alarm.*",), acts=True), 0)
+    return ConsumerStore(journal).join(Role.DELIVERY, Filter("pager", types=("alarm.*",), acts=True), 0)
 
 
 @pytest.mark.parametrize("flood", ["wake", "urgent"])
@@ -75,7 +76,7 @@ def test_what_nobody_is_owed_goes_before_an_undelivered_signal(journal, pager, f
     append(journal, 150, "unwanted", attention=flood)
     assert trim(journal, keep_bytes=1_000_000) == {"alarm.urgent", "alarm.plain", "unwanted"}
     assert journal.database.size() <= 1_000_000
-    assert journal.consumers.get(Role.DELIVERY, "", "pager").missed == 0
+    assert ConsumerStore(journal).get(Role.DELIVERY, "", "pager").missed == 0
 
 
 @pytest.mark.parametrize("kind", ["alarm.urgent", "for.a.later.listener"])
@@ -84,7 +85,7 @@ def test_an_undelivered_urgent_signal_goes_last(journal, pager, kind):
     append(journal, 150, "alarm.flood")
     assert trim(journal, keep_bytes=1_000_000) == {kind, "alarm.flood"}
     left = len(list(journal.signals.since(0, journal.signals.head())))
-    assert journal.consumers.get(Role.DELIVERY, "", "pager").missed == 151 - left > 100
+    assert ConsumerStore(journal).get(Role.DELIVERY, "", "pager").missed == 151 - left > 100
 
 
 @pytest.mark.parametrize("kind", ["alarm.waiting", "for.a.later.listener"])

@@ -5,12 +5,14 @@ from contextlib import closing
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from sensorium.core.consuming.filters import Envelope, Filter
-from sensorium.core.consuming.receipts import Outcome, Role
-from sensorium.core.patterns import Pattern
-from sensorium.core.signals import Attention, Signal
+from sensorium.consumers.store import ConsumerStore
 from sensorium.journal import Journal
 from sensorium.journal.sqlite import Sqlite
+from sensorium.model.filters import Envelope, Filter
+from sensorium.model.patterns import Pattern
+from sensorium.model.receipts import Outcome, Role
+from sensorium.model.signals import Attention, Signal
+from sensorium.sensing.store import SensorStore
 
 
 def append(journal, *signals):
@@ -75,7 +77,7 @@ def test_a_count_follows_what_is_added_cancelled_and_dropped(journal):
 
     append(journal, *(Signal("wanted", source=f"/sensor/{name}") for name in "abc"))
     assert count() == count() == 3
-    journal.sensors.forget("", "a")
+    SensorStore(journal).forget("", "a")
     append(journal, Signal("other", source="/emit"))
     assert count() == 2
     journal.database.execute("DELETE FROM signals WHERE sequence = 2")
@@ -85,9 +87,9 @@ def test_a_count_follows_what_is_added_cancelled_and_dropped(journal):
 
 
 def test_open_receipts_are_counted_up_to_a_limit_for_each_outcome(journal, monkeypatch):
-    monkeypatch.setattr("sensorium.journal.consumers.MAX_COUNTED", 5)
-    reader = journal.consumers.join(Role.LISTENER, Filter("reader"), 0).id
+    monkeypatch.setattr("sensorium.consumers.store.MAX_COUNTED", 5)
+    reader = ConsumerStore(journal).join(Role.LISTENER, Filter("reader"), 0).id
     journal.signals.append([Envelope(Signal("news", source="/emit"))] * 10, 0)
-    journal.consumers.give_receipts(reader, range(1, 9), Outcome.COUNTED, 0)
-    journal.consumers.give_receipts(reader, [9], Outcome.PARKED, 0)
-    assert journal.consumers.open_counts(reader) == {Outcome.COUNTED: 5, Outcome.PARKED: 1}
+    ConsumerStore(journal).give_receipts(reader, range(1, 9), Outcome.COUNTED, 0)
+    ConsumerStore(journal).give_receipts(reader, [9], Outcome.PARKED, 0)
+    assert ConsumerStore(journal).open_counts(reader) == {Outcome.COUNTED: 5, Outcome.PARKED: 1}

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from sensorium.journal.trigger_log import KEPT_FILES, Reader, TriggerLog
 from sensorium.system.paths import Home
+from sensorium.triggers.log import KEPT_FILES, Reader, TriggerLog
 
 
 def record(number):
@@ -116,7 +116,7 @@ def test_following_goes_on_after_the_user_clears_the_log(log, reader, clear):
 
 WRITER = """
 import sys
-from sensorium.journal.trigger_log import TriggerLog
+from sensorium.triggers.log import TriggerLog
 from sensorium.system.paths import Home
 
 log = TriggerLog(Home.find(), rotate_at=12_000)

@@ -8,11 +8,11 @@ from contextlib import asynccontextmanager, suppress
 
 from mcp import Client, StdioServerParameters
 
+from sensorium.api.context import AppContext
+from sensorium.api.signals import Emitter
 from sensorium.config.resolver import BUILT_INS
-from sensorium.control.context import AppContext
-from sensorium.control.signals import Emitter
-from sensorium.core.signals import Signal
 from sensorium.mcp.server import build
+from sensorium.model.signals import Signal
 from sensorium.system.paths import Home, Project
 from tests.cli_harness import SENSORIUM, TIMEOUT
 from tests.config.workspace import write

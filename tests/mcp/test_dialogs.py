@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcp.types import ElicitResult, Implementation
 
+from sensorium.api.configuring import approvals
+from sensorium.api.context import AppContext
 from sensorium.config.secrets import Secrets
-from sensorium.control.configuring import approvals
-from sensorium.control.context import AppContext
+from sensorium.daemon.lifetime import take_lock
 from sensorium.mcp import approval_form, dialogs, write_tools
 from sensorium.mcp.approval_form import ANSWER
 from sensorium.mcp.clients import CLAUDE_CODE, CODEX
-from sensorium.runtime.lifetime import take_lock
 from sensorium.system.paths import Home, Project
 from tests.config.workspace import write
 from tests.mcp.agent import agent_in, at_terminal, configure, summaries
@@ -59,7 +59,7 @@ def quick_reader(monkeypatch):
 def no_runtime(project, monkeypatch):
     """Nothing runs, since the test holds the runtime's lock."""
     monkeypatch.setattr(write_tools, "_START_TIMEOUT", 0)
-    monkeypatch.setattr("sensorium.control.configuring.add_or_edit._START_TIMEOUT", 0)
+    monkeypatch.setattr("sensorium.api.configuring.add_or_edit._START_TIMEOUT", 0)
     lock = take_lock(Home.find(), "run")
     yield
     lock.release()

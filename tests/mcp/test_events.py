@@ -9,11 +9,11 @@ import pytest
 from mcp import Client, MCPError
 from mcp.client import NotificationFilter
 
-from sensorium.control.context import AppContext
-from sensorium.control.signals import Emitter
-from sensorium.core.signals import Signal
+from sensorium.api.context import AppContext
+from sensorium.api.signals import Emitter
+from sensorium.consumers.presence import present
 from sensorium.mcp.server import build
-from sensorium.runtime.consuming.presence import present
+from sensorium.model.signals import Signal
 from sensorium.system import mcp_events
 from sensorium.system.mcp_events import PollParams, StreamParams
 from sensorium.system.paths import Home, Project
@@ -41,7 +41,7 @@ def told(result):
 @pytest.fixture
 def connect(project, monkeypatch):
     """Gives a function that polls a server in this process. No runtime is started."""
-    monkeypatch.setattr("sensorium.control.listening.is_up", lambda home: True)
+    monkeypatch.setattr("sensorium.api.listening.is_up", lambda home: True)
     configure()
 
     @asynccontextmanager
@@ -149,7 +149,7 @@ async def test_a_newcomer_starts_from_now_and_takes_nothing_from_a_client_that_i
 
 
 async def test_wakes_that_cannot_be_replayed_are_a_gap(connect, project, monkeypatch):
-    monkeypatch.setattr("sensorium.journal.consumer_runs.RUNS_PER_CONSUMER", 1)
+    monkeypatch.setattr("sensorium.consumers.runs.RUNS_PER_CONSUMER", 1)
     async with connect() as poll:
         start = cursor = (await poll()).cursor
         for summary in "one", "two":

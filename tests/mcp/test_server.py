@@ -11,10 +11,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from mcp import MCPError
 
-from sensorium.control.context import AppContext
+from sensorium.api.context import AppContext
+from sensorium.consumers.presence import Presence, be_present, present
 from sensorium.hosts.installing import READING_TOOLS
 from sensorium.mcp import clients
-from sensorium.runtime.consuming.presence import Presence, be_present, present
 from sensorium.system.confinement import sandbox
 from sensorium.system.paths import Home, Project
 from sensorium.system.worktrees import same_folder_in_checkout

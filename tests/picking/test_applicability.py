@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from sensorium import Change, Condition, Document, Gives, Lines, PollingSensor, Sensor, Signal, Value
+from sensorium.api.configuring.kinds import kind
 from sensorium.config.checking import InvalidEntry, checked, fields_of
-from sensorium.control.configuring.kinds import kind
-from sensorium.core.picking.picking_gate import PickingGate
-from sensorium.core.picking.settings import PickSettings, own_fields
-from sensorium.core.sensing.pace import Pace, PaceSettings
+from sensorium.model.pace import Pace, PaceSettings
+from sensorium.pipeline.pick.picking_gate import PickingGate
+from sensorium.pipeline.pick.settings import PickSettings, own_fields
 from sensorium.sensors.kinds import SENSOR_KINDS
 
 URL = "https://example.org/x"

@@ -2,11 +2,11 @@
 
 import json
 
-from sensorium.control.analysis.dry_run import try_out
-from sensorium.control.analysis.replay import replay_of
-from sensorium.control.configuring.sensors import find
-from sensorium.control.reporting.explanations import why
-from sensorium.core.replay.recordings import runs_of
+from sensorium.api.analysis.dry_run import try_out
+from sensorium.api.analysis.replay import replay_of
+from sensorium.api.configuring.sensors import find
+from sensorium.api.reporting.explanations import why
+from sensorium.replay.recordings import runs_of
 
 
 async def remarks_of_a_test(daemon):

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from sensorium import Document, Lines, Signal
-from sensorium.core.picking.rates import Rates
+from sensorium.pipeline.pick.rates import Rates
 from tests.picking.timeline import DocumentSettings, FactSettings, LineSettings, Timeline
 
 

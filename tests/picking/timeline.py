@@ -3,7 +3,7 @@
 import json
 
 from sensorium import Gives, PollingSensor, Sensor
-from sensorium.core.picking.picking_gate import PickingGate
+from sensorium.pipeline.pick.picking_gate import PickingGate
 
 
 class LineSettings(Sensor.Config):

@@ -3,11 +3,11 @@
 import sqlite3
 from contextlib import closing
 
+from sensorium.daemon.daemon import Daemon
+from sensorium.daemon.lifetime import take_lock
+from sensorium.daemon.liveness import frozen_runtime
 from sensorium.journal.database import JournalUnavailable
-from sensorium.journal.sensors import Sensors
-from sensorium.runtime.daemon import Daemon
-from sensorium.runtime.lifetime import take_lock
-from sensorium.runtime.liveness import frozen_runtime
+from sensorium.sensing.store import SensorStore
 from tests.cli_harness import eventually
 
 
@@ -31,16 +31,16 @@ async def test_a_held_change_is_synced_at_once_and_its_repeats_are_not(daemon):
 
 async def test_a_runtime_that_cannot_write_its_journal_says_why_until_it_can(daemon, monkeypatch):
     is_full = False
-    real_commit = Sensors.commit
+    real_commit = SensorStore.commit
 
     def commit(*arguments):
         if is_full:
             raise JournalUnavailable("the disk is full")
         return real_commit(*arguments)
 
-    monkeypatch.setattr(Sensors, "commit", commit)
-    monkeypatch.setattr("sensorium.runtime.daemon.BEAT_SECONDS", 0.01)
-    monkeypatch.setattr("sensorium.runtime.liveness.FROZEN_AFTER_SECONDS", 0.2)
+    monkeypatch.setattr(SensorStore, "commit", commit)
+    monkeypatch.setattr("sensorium.daemon.daemon.BEAT_SECONDS", 0.01)
+    monkeypatch.setattr("sensorium.daemon.liveness.FROZEN_AFTER_SECONDS", 0.2)
     real = Daemon.run
     monkeypatch.setattr(Daemon, "run", lambda self: real(self, holds_lock=True))
     lock = take_lock(daemon.home, "run")

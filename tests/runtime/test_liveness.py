@@ -7,11 +7,11 @@ import time
 
 import pytest
 
-from sensorium.control.context import AppContext
-from sensorium.control.reporting.doctor import examine
-from sensorium.runtime import liveness
-from sensorium.runtime.daemon import Daemon
-from sensorium.runtime.lifetime import beat, lock_file, take_lock
+from sensorium.api.context import AppContext
+from sensorium.api.reporting.doctor import examine
+from sensorium.daemon import liveness
+from sensorium.daemon.daemon import Daemon
+from sensorium.daemon.lifetime import beat, lock_file, take_lock
 from sensorium.system.paths import Home
 from tests.cli_harness import eventually
 
@@ -66,8 +66,8 @@ async def test_a_listener_is_told_once_of_each_freeze(runtime, monkeypatch):
 
 
 async def test_the_daemon_beats_and_sees_an_edit_without_polling(daemon, runtime, monkeypatch):
-    monkeypatch.setattr("sensorium.runtime.daemon._MIN_REFRESH_GAP", 0)
-    monkeypatch.setattr("sensorium.runtime.config_watch._SAVE_SECONDS", 0)
+    monkeypatch.setattr("sensorium.daemon.daemon._MIN_REFRESH_GAP", 0)
+    monkeypatch.setattr("sensorium.daemon.config_watch._SAVE_SECONDS", 0)
     real = Daemon.run
     monkeypatch.setattr(Daemon, "run", lambda self: real(self, holds_lock=True))
     fall_silent(runtime)
@@ -76,7 +76,7 @@ async def test_the_daemon_beats_and_sees_an_edit_without_polling(daemon, runtime
 
     def edited():
         daemon.configure("sensors:\n  new: {command: date, enabled: false}\n")
-        return ("", "new") in daemon.daemon.plan.sensors
+        return ("", "new") in daemon.app.plan().sensors
 
     if sys.platform == "linux":  # The manual clock stands still, so only a file event can do this.
         await eventually(edited)

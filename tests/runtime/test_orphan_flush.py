@@ -3,7 +3,7 @@
 import pytest
 
 from sensorium import Attention, Change, Emit, Runtime, Sensor
-from sensorium.control.configuring.sensors import pause
+from sensorium.api.configuring.sensors import pause
 
 GONE = "sensors: {}\n# The entry was deleted.\n"
 

@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from sensorium.control.configuring import config_files
-from sensorium.control.context import AppContext
-from sensorium.core.signals import CONFIG_PROBLEM, Attention, Signal
-from sensorium.runtime.async_journal import AsyncJournal
-from sensorium.runtime.daemon import Daemon
+from sensorium.api.configuring import config_files
+from sensorium.api.context import AppContext
+from sensorium.daemon.daemon import Daemon
+from sensorium.journal.async_journal import AsyncJournal
+from sensorium.model.signals import CONFIG_PROBLEM, Attention, Signal
 from sensorium.system.paths import Home, Project
 
 WATCH = "sensors:\n  a: {command: 'echo 1', above: 5}\n  b: {command: 'echo 1', above: 5}\n"

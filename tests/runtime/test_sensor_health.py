@@ -8,9 +8,9 @@ from itertools import count
 import pytest
 
 from sensorium import Document, Emit, Fail, Gives, Lines, Notice, Schedule, Sensor, Signal, Value, sensor
-from sensorium.core import markup
-from sensorium.core.sensing.health import RECENT_RUNS, Health
-from sensorium.journal.sensors import Sensors
+from sensorium.model.health import RECENT_RUNS, Health
+from sensorium.pipeline.pick import markup
+from sensorium.sensing.store import SensorStore
 from tests.cli_harness import eventually
 
 
@@ -79,7 +79,7 @@ async def test_a_bad_reading_costs_only_itself(runtime):
 
 
 async def test_an_async_sensor_that_blocks_the_others_is_failing_and_keeps_its_readings(runtime, monkeypatch):
-    monkeypatch.setattr("sensorium.runtime.sensing.runner_calls.MAX_BLOCKING_SECONDS", 0.01)
+    monkeypatch.setattr("sensorium.sensing.runner_calls.MAX_BLOCKING_SECONDS", 0.01)
 
     class Blocking(Sensor):
         async def handle_event(self, event, state):
@@ -135,9 +135,9 @@ async def test_filtered_lines_keep_their_reason_and_cost_no_commit(runtime, cloc
             return state, [Emit(lines), *[Schedule(0, event + 1)] * (event < 200)]
 
     commits = []
-    commit = Sensors.commit
+    commit = SensorStore.commit
     monkeypatch.setattr(
-        Sensors, "commit", lambda self, made, *rest: commits.extend(made) or commit(self, made, *rest)
+        SensorStore, "commit", lambda self, made, *rest: commits.extend(made) or commit(self, made, *rest)
     )
     handle = await runtime.start(Chatty(match="ERROR", exclude="test"))
     await handle.send(1)

@@ -64,7 +64,7 @@ async def test_a_failing_source_is_named_and_neither_hides_nor_blinds_the_others
 
 
 async def test_a_source_that_hangs_holds_up_no_other(runtime, clock, fleet, monkeypatch):
-    monkeypatch.setattr("sensorium.runtime.sensing.runner._TIME_TO_FINISH", 0)
+    monkeypatch.setattr("sensorium.sensing.runner._TIME_TO_FINISH", 0)
     fleet["fleet"] |= {"a": "hang", "b": "down"}
     await runtime.start(Hosts(hosts=["a", "b"]), context=fleet)
     await clock.advance(65)

@@ -7,17 +7,18 @@ import time
 from contextlib import closing
 
 from sensorium import Emit, Runtime, Schedule, Sensor, Signal
-from sensorium.journal.commits import Committed
-from sensorium.runtime.sensing.committer import GroupCommitter
-from sensorium.runtime.sensing.instance import SensorInstance
-from sensorium.runtime.sensing.pipeline import SensorPipeline
-from sensorium.runtime.sensing.step import Step
-from sensorium.runtime.stores import open_store
+from sensorium.config.stores import open_store
+from sensorium.sensing.commits import Committed
+from sensorium.sensing.committer import GroupCommitter
+from sensorium.sensing.instance import SensorInstance
+from sensorium.sensing.pipeline import SensorPipeline
+from sensorium.sensing.step import Step
+from sensorium.sensing.store import SensorStore
 from sensorium.sensors.script import Script
 from sensorium.system.execution import ExecutionContext
 from tests.cli_harness import TIMEOUT, eventually
 
-TIME_TO_FINISH = "sensorium.runtime.sensing.runner._TIME_TO_FINISH"
+TIME_TO_FINISH = "sensorium.sensing.runner._TIME_TO_FINISH"
 
 
 class Holding(Sensor):
@@ -134,7 +135,7 @@ async def test_a_stop_in_the_instant_when_a_commit_is_stored_does_not_freeze_the
     instance = SensorInstance(
         sensor=Sensor(), context=ExecutionContext(name="s", folder=tmp_path, state_dir=tmp_path), kind=""
     )
-    row = open_store(None, tmp_path).sensors.claim("", "s", "")
+    row = SensorStore(open_store(None, tmp_path)).claim("", "s", "")
     pipeline = SensorPipeline(instance, row, (None, {}), Instant(None), lambda: None)
     pipeline.record(Step(retire=True))
     await pipeline.stored()

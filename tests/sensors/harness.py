@@ -65,6 +65,6 @@ async def runtime(project):
 @pytest.fixture
 async def still_runtime(project, monkeypatch):
     """A sensor polls only when it is sent "tick". A run that is left to hang is not waited for at a stop."""
-    monkeypatch.setattr("sensorium.runtime.sensing.runner._TIME_TO_FINISH", 0)
+    monkeypatch.setattr("sensorium.sensing.runner._TIME_TO_FINISH", 0)
     async with Runtime(clock=StillClock(), folder=project, secrets=SECRETS) as runtime:
         yield runtime

@@ -4,7 +4,7 @@ from itertools import islice
 import pytest
 from pydantic import ValidationError
 
-from sensorium.core.cron import cron_times
+from sensorium.model.cron import cron_times
 from sensorium.sensors.cron import Cron
 
 HOUR = 3600

@@ -1,7 +1,7 @@
 import pytest
 
 from sensorium import Heartbeat
-from sensorium.core.signals import rfc3339
+from sensorium.model.signals import rfc3339
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from sensorium.core import regexes
+from sensorium.model import regexes
 from sensorium.sensors.log import Log
 from tests.sensors.test_log import append, errors, log
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from sensorium.core.consuming.wakes import line
-from sensorium.core.logs.grouping import LineGrouper
+from sensorium.model.wakes import line
+from sensorium.pipeline.logs.grouping import LineGrouper
 from sensorium.sensors.command import Command
 from sensorium.sensors.log import Log
 from sensorium.sensors.stream import Stream

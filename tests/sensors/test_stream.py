@@ -10,7 +10,7 @@ from sensorium.sensors.stream import Stream
 from sensorium.system.confinement import sandbox
 from sensorium.testing import ManualClock
 from tests.cli_harness import eventually, need, until
-from tests.core.test_log_samples import SAMPLES
+from tests.pipeline.test_log_samples import SAMPLES
 
 
 @pytest.fixture
@@ -173,7 +173,7 @@ async def test_a_sandboxed_stream_starts_anew_when_a_private_file_appears(runtim
 
 
 async def test_a_line_that_no_engine_can_decide_does_not_end_the_job(runtime, pipe, monkeypatch):
-    monkeypatch.setattr("sensorium.core.regexes.TIMEOUT", 0.02)
+    monkeypatch.setattr("sensorium.model.regexes.TIMEOUT", 0.02)
     handle = await runtime.start(Stream(stream="cat pipe", match=r"^(a|aa)+(?=b)|FATAL", restart=False))
     await say(runtime, handle, pipe, f"{'a' * 100}!\nFATAL out of memory\nfine\n")
     assert summaries(runtime, "sensor.changed") == ["FATAL out of memory"]

@@ -10,7 +10,7 @@ from email.utils import formatdate
 
 import pytest
 
-from sensorium.core.errors import BadInput
+from sensorium.model.errors import BadInput
 from sensorium.system.http import Http, HttpError, Reply, check_url, retry_after, shown_url
 from tests.cli_harness import TIMEOUT, need_program
 from tests.loopback import DROP, HANG, Answer, Loopback, free_port

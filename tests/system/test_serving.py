@@ -7,7 +7,7 @@ import socket
 
 import pytest
 
-from sensorium.core.errors import SensoriumError
+from sensorium.model.errors import SensoriumError
 from sensorium.system import serving as module
 from sensorium.system.serving import bind, serving
 from tests.cli_harness import eventually

@@ -65,8 +65,8 @@ class Polls(PollingSensor):
 AGENTS = """
 from pathlib import Path
 from sensorium.config.proposals import Proposal
-from sensorium.control import agents, approvals
-from sensorium.control.desk import Desk
+from sensorium.api import agents, approvals
+from sensorium.api.desk import Desk
 from sensorium.system.paths import Home, Project
 
 with Desk(Home.find(), Project(Path.cwd())) as desk:

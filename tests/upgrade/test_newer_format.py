@@ -6,9 +6,9 @@ from contextlib import closing
 from pathlib import Path
 
 import sensorium
+from sensorium.config.stores import open_journal
+from sensorium.daemon.lifetime import take_lock
 from sensorium.journal.migrations import FORMAT
-from sensorium.runtime.lifetime import take_lock
-from sensorium.runtime.stores import open_journal
 from sensorium.system.paths import Home
 from tests.cli_harness import TIMEOUT, until
 from tests.config.workspace import write

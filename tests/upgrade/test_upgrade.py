@@ -2,28 +2,27 @@
 
 import asyncio
 import json
-import os
 import time
 from contextlib import AsyncExitStack
 from types import SimpleNamespace
 
 import pytest
 
+from sensorium.api.configuring import approvals
+from sensorium.api.context import AppContext
+from sensorium.api.listening import pull
+from sensorium.api.reporting.health import status
+from sensorium.api.reporting.incidents import incidents
+from sensorium.api.signals import Emitter
 from sensorium.config.secrets import Secrets
-from sensorium.control.configuring import approvals
-from sensorium.control.context import AppContext
-from sensorium.control.listening import pull
-from sensorium.control.reporting.health import status
-from sensorium.control.reporting.incidents import incidents
-from sensorium.control.signals import Emitter
-from sensorium.core.consuming.receipts import Outcome, Role
-from sensorium.core.errors import SensoriumError
-from sensorium.core.signals import Signal
+from sensorium.consumers.store import ConsumerStore
+from sensorium.daemon.daemon import Daemon
+from sensorium.daemon.lifetime import take_lock
+from sensorium.journal.async_journal import AsyncJournal
 from sensorium.journal.migrations import FORMAT
-from sensorium.runtime.async_journal import AsyncJournal
-from sensorium.runtime.daemon import Daemon
-from sensorium.runtime.lifetime import take_lock
-from sensorium.runtime.stores import open_journal
+from sensorium.model.receipts import Outcome, Role
+from sensorium.model.signals import Signal
+from sensorium.sensing.store import SensorStore
 from sensorium.system.paths import Home, Project
 from sensorium.testing import ManualClock
 from tests.cli_harness import eventually
@@ -68,14 +67,14 @@ def test_what_was_stored_reads_as_it_did(released):
     sensors = {each.name: each for each in report.sensors}
     assert (sensors["ready"].state, sensors["paused"].state) == ("retired", "paused")
     assert sensors["paused"].quiet_exits > 0
-    first, *_ = app.journal.sensors.history("", "disk")
+    first, *_ = SensorStore(app.journal).history("", "disk")
     assert (first.output, [decision.fired for decision in first.decisions]) == ("95", [True])
 
     conditions = [each for each in incidents(app).incidents if each.kind == "condition"]
     assert sorted(each.sensor for each in conditions) == ["disk", "tests"]
 
-    printer = app.journal.consumers.get(Role.DELIVERY, "", "printer")
-    parked = app.journal.consumers.with_outcome(printer.id, Outcome.PARKED)
+    printer = ConsumerStore(app.journal).get(Role.DELIVERY, "", "printer")
+    parked = ConsumerStore(app.journal).with_outcome(printer.id, Outcome.PARKED)
     assert [each.signal.summary for each in parked] == ["invoice 17"]
     with pull(app, "reader") as wake:
         assert [signal.summary for signal in wake.signals] == ["not yet read"]
@@ -125,7 +124,7 @@ async def test_the_runtime_goes_on_where_it_was_and_tells_only_what_is_new(relea
     assert [signal["id"] for wake in wakes for signal in wake["signals"]] == ["A1", "A2"]
     # The two conditions that stayed silent were polled, and found still true.
     for scope, name in (("", "disk"), (app.scope, "tests")):
-        assert app.journal.sensors.get(scope, name).health.last_run > released.time
+        assert SensorStore(app.journal).get(scope, name).health.last_run > released.time
 
 
 async def test_a_python_program_resumes_from_its_journal(tmp_path):
@@ -135,16 +134,3 @@ async def test_a_python_program_resumes_from_its_journal(tmp_path):
     restore("embedded", tmp_path, tmp_path / "app.db")
     found = await program.run(tmp_path / "app.db", RenamedMeter)
     assert found == {"counts": [1, 2], "conditions": 1, "new_ids": [], "orders": 4, "first_read": "B"}
-
-
-def test_the_journal_is_not_migrated_while_an_older_runtime_uses_it(tmp_path, monkeypatch):
-    monkeypatch.setenv("SENSORIUM_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr("sensorium.runtime.stores._RESTART_TIMEOUT", 0)
-    home = Home.find()
-    restore("sqlite", tmp_path, home.journal_file)
-    lock = take_lock(home, "background")
-    lock.path.write_text(json.dumps({"pid": os.getppid(), "mode": "background"}))
-    with pytest.raises(SensoriumError, match="an older Sensorium"):
-        open_journal(home)
-    lock.release()
-    open_journal(home).close()

@@ -1,7 +1,7 @@
 import pytest
 from starlette.testclient import TestClient
 
-from sensorium.control.context import AppContext
+from sensorium.api.context import AppContext
 from sensorium.system.paths import Home, Project
 from sensorium.web.app import make_app
 

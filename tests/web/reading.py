@@ -4,9 +4,9 @@ import time
 
 from bs4 import BeautifulSoup
 
+from sensorium.api.configuring import agents
 from sensorium.config.proposals import Proposal
-from sensorium.control.configuring import agents
-from sensorium.core.consuming.filters import Envelope
+from sensorium.model.filters import Envelope
 
 
 def soup(response):

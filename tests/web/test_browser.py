@@ -8,8 +8,8 @@ import httpx2
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from sensorium.api.configuring import approvals, sensors
 from sensorium.config.plan import Approval
-from sensorium.control.configuring import approvals, sensors
 from tests.cli_harness import TIMEOUT, need_program, until
 from tests.loopback import Answer
 from tests.postgres import Postgres

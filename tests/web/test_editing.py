@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from sensorium.control.configuring import config_files, kinds, sensors
+from sensorium.api.configuring import config_files, kinds, sensors
+from sensorium.sensing.store import SensorStore
 from tests.cli_harness import need_program, until
 from tests.web.reading import as_shown, soup, texts
 
@@ -106,7 +107,7 @@ def test_an_edit_writes_only_what_was_changed(client, configure):
 def test_the_editor_tries_its_text_with_the_real_state_and_saves_nothing(client, cli, app, project):
     first = "import json\nprint(json.dumps({'value': 1, 'data': {'mark': 'from before'}}))\n"
     assert client.post("/add", data={"name": "s", "text": first, "set.interval": "1h"}).status_code == 204
-    until(lambda: list(app.journal.sensors.history(app.scope, "s")))
+    until(lambda: list(SensorStore(app.journal).history(app.scope, "s")))
     (project / "sensors/beside.py").write_text("WORD = 'imported'")
     text = "import os, sys\nsys.dont_write_bytecode = True\nimport beside\n"
     text += "print(beside.WORD, os.environ['SENSOR_PREV_DATA'])"

@@ -3,12 +3,12 @@
 import re
 import time
 
-from sensorium.control.reporting.health import status
-from sensorium.control.reporting.summaries import SensorSummary, main_decision, sensor_summaries
-from sensorium.core.gate import Code, Decision, Gate
-from sensorium.core.gate.settings import GateSettings
-from sensorium.core.readings import Value
-from sensorium.journal.commits import Run
+from sensorium.api.reporting.health import status
+from sensorium.api.reporting.summaries import SensorSummary, main_decision, sensor_summaries
+from sensorium.model.readings import Value
+from sensorium.pipeline.gate import Code, Decision, Gate
+from sensorium.pipeline.gate.settings import GateSettings
+from sensorium.sensing.commits import Run
 from sensorium.web.charts import chart
 from sensorium.web.rendering import TEMPLATES
 from tests.web.reading import texts

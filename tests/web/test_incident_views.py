@@ -4,8 +4,9 @@ import time
 
 import pytest
 
-from sensorium.core.signals import Signal
-from sensorium.runtime.liveness import Freeze
+from sensorium.daemon.liveness import Freeze
+from sensorium.incidents.recording import IncidentStore
+from sensorium.model.signals import Signal
 from tests.web.reading import press, soup, texts
 
 DOWN = """echo '{"condition_met": true, "message": "the API is down"}'"""
@@ -47,7 +48,7 @@ async def test_a_sensor_is_muted_from_its_incident_and_unmuted(daemon, client):
     await daemon.start(listen=False)
     await daemon.advance(1)
     assert press(client, "/", "Mute s").status_code == 204
-    (until,) = daemon.app.journal.incidents.muted_until(time.time()).values()
+    (until,) = IncidentStore(daemon.app.journal).muted_until(time.time()).values()
     assert until == pytest.approx(time.time() + 3600, abs=60)
     for path, part in (("/", "#unresolved"), ("/", "tbody"), ("/sensors/s", ".stages")):
         assert "Muted until" in texts(client, path, part)[0]
@@ -84,7 +85,7 @@ async def test_a_consumer_over_its_budget_says_when_it_can_next_be_woken(daemon,
 async def test_a_frozen_runtime_is_named_on_every_view(daemon, client, monkeypatch):
     daemon.configure_script()
     await daemon.start(listen=False)
-    for module in ("web.app", "control.reporting.health"):
+    for module in ("web.app", "api.reporting.health"):
         monkeypatch.setattr(f"sensorium.{module}.frozen_runtime", lambda home: Freeze(4242, 60))
     for path in ("/", "/signals", "/sensors/s"):
         assert texts(client, path, ".where .state") == ["Not responding"]

@@ -2,11 +2,11 @@
 
 import pytest
 
+from sensorium.api import deliveries
+from sensorium.api.configuring import agents, approvals
+from sensorium.api.context import AppContext
 from sensorium.config.proposals import Proposal
-from sensorium.control import deliveries
-from sensorium.control.configuring import agents, approvals
-from sensorium.control.context import AppContext
-from sensorium.core.signals import Signal
+from sensorium.model.signals import Signal
 from sensorium.system.paths import Project
 from tests.web.reading import append, ask_for_sensor, buttons, press, texts
 

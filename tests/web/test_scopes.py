@@ -4,10 +4,11 @@ import time
 
 import pytest
 
-from sensorium.control.configuring import config_files
-from sensorium.core.consuming.filters import Filter
-from sensorium.core.consuming.receipts import Outcome, Role
-from sensorium.core.signals import Signal
+from sensorium.api.configuring import config_files
+from sensorium.consumers.store import ConsumerStore
+from sensorium.model.filters import Filter
+from sensorium.model.receipts import Outcome, Role
+from sensorium.model.signals import Signal
 from tests.web.reading import append, as_shown, buttons, soup, texts
 
 
@@ -46,7 +47,7 @@ def test_no_button_of_a_removed_sensor_reaches_the_users_of_that_name(client, us
 
 def test_consumers_of_one_name_keep_their_receipts_apart(client, app):
     outcomes = {"": Outcome.TOLD, app.scope: Outcome.PARKED, "/elsewhere": Outcome.TOLD}
-    consumers = app.journal.consumers
+    consumers = ConsumerStore(app.journal)
     rows = [consumers.join(Role.AGENT, Filter("pager", scope), time.time()) for scope in outcomes]
     append(app, Signal("disk.full", source="/emit"))
     with app.journal.transaction():

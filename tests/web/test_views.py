@@ -7,12 +7,13 @@ import pytest
 from bs4 import BeautifulSoup
 from prometheus_client.parser import text_string_to_metric_families
 
-from sensorium.control.reporting.health import status
-from sensorium.control.reporting.series import series_of, wake_times
-from sensorium.control.reporting.summaries import sensor_summaries
-from sensorium.core.consuming.filters import Filter
-from sensorium.core.consuming.receipts import Role
-from sensorium.core.signals import Signal
+from sensorium.api.reporting.health import status
+from sensorium.api.reporting.series import series_of, wake_times
+from sensorium.api.reporting.summaries import sensor_summaries
+from sensorium.consumers.store import ConsumerStore
+from sensorium.model.filters import Filter
+from sensorium.model.receipts import Role
+from sensorium.model.signals import Signal
 from sensorium.web.charts import chart
 from tests.cli_harness import eventually
 from tests.web.reading import append, ask_for_sensor, texts
@@ -166,9 +167,9 @@ async def test_an_edited_threshold_is_shown_before_the_next_reading(daemon, clie
 
 
 def test_a_backlog_too_long_to_count_says_so(client, app, monkeypatch):
-    for module in ("journal.signals", "control.reporting.consumers"):
+    for module in ("journal.signals", "api.reporting.consumers"):
         monkeypatch.setattr(f"sensorium.{module}.MAX_COUNTED", 2)
-    app.journal.consumers.join(Role.LISTENER, Filter("away"), time.time())
+    ConsumerStore(app.journal).join(Role.LISTENER, Filter("away"), time.time())
     for shown in ("1", "2", "2+"):
         append(app, Signal("news", source="/emit"))
         assert texts(client, "/consumers", ".consumer dd")[0] == shown

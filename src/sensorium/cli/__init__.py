@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from sensorium.core.errors import BadInput, SensoriumError, suggestion
+from sensorium.model.errors import BadInput, SensoriumError, suggestion
 
 _COMMANDS = {
     "listening": ("run", "wait", "inbox"),

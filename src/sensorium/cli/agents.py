@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sensorium.api.context import AppContext
 from sensorium.cli.common import DURATION, json_option, print_json, print_table, warn, with_app
-from sensorium.control.context import AppContext
-from sensorium.core.errors import BadInput, SensoriumError
+from sensorium.model.errors import BadInput, SensoriumError
 from sensorium.system.paths import Project
 
 if TYPE_CHECKING:
-    from sensorium.control.configuring.approvals import Request
+    from sensorium.api.configuring.approvals import Request
 
 
 @click.command()
@@ -54,8 +54,8 @@ def approve(
       sensorium approve cabin price
       sensorium approve cabin --refuse
     """
+    from sensorium.api.configuring import approvals
     from sensorium.config.allowances import Allowances
-    from sensorium.control.configuring import approvals
 
     if refuse + always + forget > 1:
         raise BadInput("give only one of --refuse, --always and --forget")
@@ -93,7 +93,7 @@ def approve(
 
 
 def _ask(app: AppContext, requests: list["Request"], *, always: bool) -> None:
-    from sensorium.control.configuring import approvals
+    from sensorium.api.configuring import approvals
 
     if always and (other := next((each for each in requests if not each.always), None)):
         raise BadInput(f"--always is for hosts and folders, and {other.name} asks for more; leave it out")
@@ -113,7 +113,7 @@ def _ask(app: AppContext, requests: list["Request"], *, always: bool) -> None:
 
 def _check_for_person(app: AppContext) -> None:
     """Refuse unless a person is answering. This stops a helpful agent, not a determined one."""
-    from sensorium.control.listening import presence_of
+    from sensorium.api.listening import presence_of
 
     at_terminal = sys.stdin.isatty() and sys.stdout.isatty()
     if not at_terminal or os.environ.get("SENSORIUM_HEADLESS") or presence_of(app, None).host:

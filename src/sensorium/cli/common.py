@@ -12,10 +12,10 @@ from typing import Any
 
 import click
 
-from sensorium.control.context import AppContext
-from sensorium.core.durations import parse_duration
-from sensorium.core.errors import BadInput
-from sensorium.core.text import one_line
+from sensorium.api.context import AppContext
+from sensorium.model.durations import parse_duration
+from sensorium.model.errors import BadInput
+from sensorium.model.text import one_line
 from sensorium.system.paths import Home, Project
 
 _PIPE_WIDTH = 2000

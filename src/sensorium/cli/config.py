@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
+from sensorium.api.context import AppContext
 from sensorium.cli.common import json_option, print_json, print_table, warn, with_app
-from sensorium.control.context import AppContext
-from sensorium.core.errors import BadInput
-from sensorium.core.text import one_line
-from sensorium.runtime.lifetime import is_up
+from sensorium.daemon.lifetime import is_up
+from sensorium.model.errors import BadInput
+from sensorium.model.text import one_line
 
 _URL = re.compile(
     r"(\b(?:(?:http|imap|mqtt|ws)s?|webcal)://)(?:[^\s/]*@)?([\w.-]*(?::\d+)?/?)\S*|(?<=://)\S+"
@@ -40,8 +40,8 @@ def config() -> None:
 @with_app
 def init(app: AppContext, user: bool, attend: bool | None) -> None:
     """Start the project's config file, or the user's outside a project; or bring attend's over."""
-    from sensorium.control.configuring import config_files
-    from sensorium.control.configuring.attend import attend_files, bring_over
+    from sensorium.api.configuring import config_files
+    from sensorium.api.configuring.attend import attend_files, bring_over
 
     sources = {} if attend is False else attend_files(app, user=user)
     if attend and not sources:
@@ -114,7 +114,7 @@ def path(app: AppContext, user: bool, as_json: bool) -> None:
 @with_app
 def lint(app: AppContext, as_json: bool) -> None:
     """Check the user's and the project's file, and print `FILE:LINE: KEY: problem` for each finding."""
-    from sensorium.control.configuring import config_files
+    from sensorium.api.configuring import config_files
 
     problems = config_files.lint(app)
     if as_json:
@@ -141,7 +141,7 @@ def trust(app: AppContext, revoke: bool) -> None:
 
     Read them first: they run as you, also when no window is open.
     """
-    from sensorium.control.configuring import config_files
+    from sensorium.api.configuring import config_files
 
     if revoke:
         click.echo(f"{config_files.revoke(app)} is no longer trusted.")
@@ -189,13 +189,13 @@ def kinds(name: str | None, deliveries: bool, with_common: bool, markdown: bool,
       sensorium kinds
       sensorium kinds http --all
     """
+    from sensorium.api.configuring import kinds as catalogue
     from sensorium.config.specs import kind_names
-    from sensorium.control.configuring import kinds as catalogue
 
     only_delivers = name in kind_names("deliveries") and name not in kind_names("sensors")
     section = "deliveries" if deliveries or only_delivers else "sensors"
     if markdown:
-        from sensorium.control.configuring.kinds_page import reference_page
+        from sensorium.api.configuring.kinds_page import reference_page
 
         click.echo(reference_page(), nl=False)
     elif as_json:

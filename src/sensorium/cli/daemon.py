@@ -7,13 +7,13 @@ import time
 
 import click
 
+from sensorium.api.context import AppContext
 from sensorium.cli import service
 from sensorium.cli.common import json_option, print_json, warn, with_app
-from sensorium.control.context import AppContext
-from sensorium.core.errors import SensoriumError
-from sensorium.runtime.consuming.presence import present
-from sensorium.runtime.lifetime import holder, log_file, start_runtime, stop_runtime, take_lock
-from sensorium.runtime.liveness import frozen_runtime
+from sensorium.consumers.presence import present
+from sensorium.daemon.lifetime import holder, log_file, start_runtime, stop_runtime, take_lock
+from sensorium.daemon.liveness import frozen_runtime
+from sensorium.model.errors import SensoriumError
 from sensorium.system.locks import FileLock
 
 _HOW = {"background": "in the background", "service": "as a service", "run": "inside `sensorium run`"}

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from sensorium.api.reporting.deliveries import DeliveryHistory
 from sensorium.cli.common import counted
-from sensorium.control.reporting.deliveries import DeliveryHistory
-from sensorium.core.durations import show_duration
-from sensorium.core.text import one_line
+from sensorium.model.durations import show_duration
+from sensorium.model.text import one_line
 
 _MAX_OUTPUT_LINES = 20
 _MAX_LINE_CHARS = 1000

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import click
 
+from sensorium.api.context import AppContext
+from sensorium.api.reporting.doctor import Finding, examine
 from sensorium.cli.common import json_option, print_json, with_app
-from sensorium.control.context import AppContext
-from sensorium.control.reporting.doctor import Finding, examine
-from sensorium.core.text import one_line
+from sensorium.model.text import one_line
 from sensorium.system.paths import Home
 
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
@@ -55,8 +55,8 @@ def _hosts(home: Home) -> Iterator[Finding]:
 
 
 def _windows(home: Home) -> Iterator[Finding]:
+    from sensorium.consumers.presence import present
     from sensorium.hosts.registry import HOSTS
-    from sensorium.runtime.consuming.presence import present
 
     for each in present(home.run_dir):
         if not each.wakeable and (host := HOSTS.get(each.host)) and host.wake_remedy:

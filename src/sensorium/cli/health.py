@@ -5,13 +5,13 @@ from datetime import datetime
 
 import click
 
+from sensorium.api.context import AppContext
+from sensorium.api.reporting import health
+from sensorium.api.reporting.health import ConsumerStatus, SensorStatus
 from sensorium.cli.common import counted, json_option, print_json, print_table, with_app
 from sensorium.cli.runs import run_lines
-from sensorium.control.context import AppContext
-from sensorium.control.reporting import health
-from sensorium.control.reporting.health import ConsumerStatus, SensorStatus
-from sensorium.core.durations import show_duration
-from sensorium.core.text import one_line
+from sensorium.model.durations import show_duration
+from sensorium.model.text import one_line
 
 
 @click.command()
@@ -80,7 +80,7 @@ def status(app: AppContext, everywhere: bool, as_json: bool) -> None:
     elif found.problems:
         click.echo("No sensor is in effect.")
     else:
-        from sensorium.control.configuring.attend import first_step
+        from sensorium.api.configuring.attend import first_step
 
         click.echo(f"There are no sensors yet. {first_step(app)}")
     if found.consumers:
@@ -150,9 +150,9 @@ def why(app: AppContext, name: str, last: int, as_json: bool) -> None:
       sensorium why errors
       sensorium why oncall
     """
+    from sensorium.api.reporting import explanations
+    from sensorium.api.reporting.deliveries import delivery_history
     from sensorium.cli.deliveries import history_lines
-    from sensorium.control.reporting import explanations
-    from sensorium.control.reporting.deliveries import delivery_history
 
     is_sensor = any(each == name for _, each in app.plan().sensors)
     if not is_sensor and (history := delivery_history(app, name, last)):
@@ -198,8 +198,8 @@ def retry(app: AppContext, name: str | None, sequences: tuple[int, ...]) -> None
       sensorium retry
       sensorium retry oncall 42
     """
-    from sensorium.control import deliveries
-    from sensorium.runtime.lifetime import start_runtime
+    from sensorium.api import deliveries
+    from sensorium.daemon.lifetime import start_runtime
 
     if count := deliveries.retry(app, name, sequences):
         start_runtime(app.home)

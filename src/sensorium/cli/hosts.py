@@ -5,12 +5,12 @@ import os
 
 import click
 
-from sensorium.control.context import AppContext
-from sensorium.core.text import one_line
+from sensorium.api.context import AppContext
 from sensorium.hosts import hook, installing
 from sensorium.hosts.registry import HOSTS
 from sensorium.hosts.relay import relay
 from sensorium.hosts.report import Report
+from sensorium.model.text import one_line
 from sensorium.system.paths import Home
 
 _host = click.argument("name", metavar="HOST", type=click.Choice(list(HOSTS)))
@@ -70,7 +70,7 @@ def _edit_files(name: str, *, install: bool, dry_run: bool) -> bool:
 
 
 def _print_what_remains() -> None:
-    from sensorium.control.reporting.remaining import what_remains
+    from sensorium.api.reporting.remaining import what_remains
 
     with AppContext(Home.find(), None) as app:
         for line in what_remains(app):

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import sensorium
-from sensorium.control.context import AppContext
-from sensorium.core.errors import SensoriumError
+from sensorium.api.context import AppContext
+from sensorium.daemon.lifetime import log_file, runtime_pid
+from sensorium.journal.async_journal import AsyncJournal
 from sensorium.journal.migrations import NewerFormat
-from sensorium.runtime.async_journal import AsyncJournal
-from sensorium.runtime.lifetime import log_file, runtime_pid
+from sensorium.model.errors import SensoriumError
 from sensorium.system.clock import Clock
 from sensorium.system.locks import FileLock
 from sensorium.system.racing import race
@@ -97,8 +97,8 @@ async def hosted(
     app: AppContext, *, idle_exit: bool = False
 ) -> AsyncIterator[tuple[AsyncJournal, Callable[[], Coroutine[Any, Any, None]]]]:
     """Start the runtime in this process, whose lock the caller holds. Await the function to keep it going."""
+    from sensorium.daemon.daemon import Daemon
     from sensorium.hosts.hook_server import serve_hooks
-    from sensorium.runtime.daemon import Daemon
 
     explicit_config = [app.project] if app.project and app.project.explicit_config else []
     installed = _installed()

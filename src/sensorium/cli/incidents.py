@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sensorium.api import muting
+from sensorium.api.context import AppContext
+from sensorium.api.reporting.health import show_time
 from sensorium.cli.common import DURATION, json_option, print_json, with_app
-from sensorium.control import muting
-from sensorium.control.context import AppContext
-from sensorium.control.reporting.health import show_time
-from sensorium.core.durations import show_duration
-from sensorium.core.incidents.wording import attempt_line
-from sensorium.core.text import one_line
+from sensorium.incidents.rules.wording import attempt_line
+from sensorium.model.durations import show_duration
+from sensorium.model.text import one_line
 
 if TYPE_CHECKING:
-    from sensorium.control.reporting.incidents import IncidentStatus
+    from sensorium.api.reporting.incidents import IncidentStatus
 
 _ATTEMPTS_SHOWN = 5
 
@@ -32,7 +32,7 @@ def incidents(app: AppContext, everything: bool, as_json: bool) -> None:
       sensorium incidents
       sensorium incidents --all --json
     """
-    from sensorium.control.reporting import incidents as report
+    from sensorium.api.reporting import incidents as report
 
     found = report.incidents(app, resolved_too=everything, everywhere=everything)
     if as_json:

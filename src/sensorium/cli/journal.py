@@ -2,8 +2,8 @@
 
 import click
 
+from sensorium.api.context import AppContext
 from sensorium.cli.common import with_app
-from sensorium.control.context import AppContext
 
 
 @click.group()
@@ -28,7 +28,7 @@ def move(app: AppContext) -> None:
     Example:
       sensorium journal move
     """
-    from sensorium.control import journal as journals
+    from sensorium.api import journal as journals
 
     moved, kept = journals.move(app)
     if moved is None:

@@ -8,13 +8,10 @@ from contextlib import AsyncExitStack, redirect_stdout
 
 import click
 
-from sensorium.cli.common import DURATION, NAME, json_option, warn, with_app
-from sensorium.cli.in_process import hosted, log_to, run_until_stopped
-from sensorium.config.plan import SensorSpec
-from sensorium.control.configuring.lookup import find
-from sensorium.control.configuring.starting import await_start
-from sensorium.control.context import AppContext
-from sensorium.control.listening import (
+from sensorium.api.configuring.lookup import find
+from sensorium.api.configuring.starting import await_start
+from sensorium.api.context import AppContext
+from sensorium.api.listening import (
     INBOX_PAGE,
     RUNTIME_FROZEN,
     open_listener,
@@ -23,12 +20,16 @@ from sensorium.control.listening import (
     tell_freezes,
     wait_for_wake,
 )
-from sensorium.core.consuming.wakes import MAX_LINE_CHARS, MAX_WAKE_CHARS, Wake, line
-from sensorium.core.errors import SensoriumError
-from sensorium.core.signals import CONFIG_PROBLEM, FAILED
-from sensorium.core.text import one_line
-from sensorium.runtime.consuming.presence import DEFAULT_NAME
-from sensorium.runtime.lifetime import take_lock
+from sensorium.cli.common import DURATION, NAME, json_option, warn, with_app
+from sensorium.cli.in_process import hosted, log_to, run_until_stopped
+from sensorium.config.plan import SensorSpec
+from sensorium.consumers.presence import DEFAULT_NAME
+from sensorium.daemon.lifetime import take_lock
+from sensorium.model.errors import SensoriumError
+from sensorium.model.signals import CONFIG_PROBLEM, FAILED
+from sensorium.model.text import one_line
+from sensorium.model.wakes import MAX_LINE_CHARS, MAX_WAKE_CHARS, Wake, line
+from sensorium.sensing.store import SensorStore
 from sensorium.system.pipes import reader_gone
 from sensorium.system.racing import race
 from sensorium.system.threads import call
@@ -94,7 +95,7 @@ async def _run(app: AppContext, name: str, as_json: bool, *, hosting: bool) -> N
             warn(text := _banner(app, specs))
             banner = "" if as_json else text
         if not plan.problems and all(spec.author == "built-in" for spec in specs):
-            from sensorium.control.configuring.attend import first_step
+            from sensorium.api.configuring.attend import first_step
 
             warn(f"You have no sensors yet. {first_step(app)}")
         while True:
@@ -109,7 +110,7 @@ async def _run(app: AppContext, name: str, as_json: bool, *, hosting: bool) -> N
 
 
 def _banner(app: AppContext, specs: list[SensorSpec]) -> str:
-    rows = app.journal.sensors.all()
+    rows = SensorStore(app.journal).all()
     names = [
         spec.name
         for spec in specs

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
+from sensorium.api.context import AppContext
 from sensorium.cli.common import Parsed, counted, json_option, print_json, print_table, warn, with_app
-from sensorium.control.context import AppContext
-from sensorium.core.durations import show_duration
+from sensorium.model.durations import show_duration
 
 if TYPE_CHECKING:
-    from sensorium.control.analysis.tune import Tuning
-    from sensorium.core.replay.simulation import Sample, Tally
+    from sensorium.api.analysis.tune import Tuning
+    from sensorium.replay.simulation import Sample, Tally
 
 _MAX_COMPLAINTS = 20
 _MAX_LATER = 10
@@ -42,9 +42,9 @@ def replay(app: AppContext, file: TextIO | None, sensor: str | None, words: tupl
       sensorium replay readings.jsonl
       sensorium replay --sensor errors --set cooldown=10m
     """
+    from sensorium.api.analysis.replay import history_of, lines_of, replay_of
     from sensorium.config.words import parse_settings
-    from sensorium.control.analysis.replay import history_of, lines_of, replay_of
-    from sensorium.core.replay.recordings import runs_of
+    from sensorium.replay.recordings import runs_of
 
     erase, complaints = _ERASE if sys.stderr.isatty() else "", 0
 
@@ -56,7 +56,7 @@ def replay(app: AppContext, file: TextIO | None, sensor: str | None, words: tupl
     if file and not sensor:
         runs = runs_of(lines_of(file), complain)
     elif sensor and not file:
-        from sensorium.control.configuring.lookup import find_valid
+        from sensorium.api.configuring.lookup import find_valid
 
         runs = history_of(app, find_valid(app, sensor))
     else:
@@ -99,7 +99,7 @@ def _summary(tally: "Tally", complaints: int) -> str:
 
 
 def _parse_rate(text: str) -> float:
-    from sensorium.control.analysis.tune import parse_rate
+    from sensorium.api.analysis.tune import parse_rate
 
     return parse_rate(text)
 
@@ -120,7 +120,7 @@ def tune(app: AppContext, name: str | None, max_wakes: float | None, apply: bool
       sensorium tune
       sensorium tune errors --max-wakes 20/day --apply
     """
-    from sensorium.control.analysis import tune as tuning
+    from sensorium.api.analysis import tune as tuning
 
     proposals = tuning.propose(app, name, max_wakes)
     if as_json:

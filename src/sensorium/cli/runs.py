@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from sensorium.core.text import one_line
-from sensorium.journal.commits import Run
+from sensorium.model.text import one_line
+from sensorium.sensing.commits import Run
 
 _MAX_LINES = 20
 _WIDTH = 300

@@ -4,10 +4,10 @@ import sys
 
 import click
 
+from sensorium.api.context import AppContext
 from sensorium.cli.common import json_option, print_json, warn, with_app
 from sensorium.config.secrets import MAX_SECRET_BYTES, Secrets, check_secret_name
-from sensorium.control.context import AppContext
-from sensorium.core.errors import BadInput
+from sensorium.model.errors import BadInput
 from sensorium.system.wakeup import notify_processes
 
 

@@ -8,19 +8,19 @@ from itertools import pairwise
 
 import click
 
+from sensorium.api.analysis.dry_run import Trial, try_out
+from sensorium.api.configuring import kinds, sensors
+from sensorium.api.configuring.add_or_edit import TrialPolicy, add_or_edit
+from sensorium.api.configuring.descriptions import wakes_when
+from sensorium.api.configuring.edit import Edit, Mode
+from sensorium.api.configuring.entries import NameTaken
+from sensorium.api.configuring.lookup import find, find_valid
+from sensorium.api.context import AppContext
 from sensorium.cli.common import DURATION, json_option, print_json, warn, with_app
 from sensorium.cli.runs import run_lines
 from sensorium.config.words import parse_settings
-from sensorium.control.analysis.dry_run import Trial, try_out
-from sensorium.control.configuring import kinds, sensors
-from sensorium.control.configuring.add_or_edit import TrialPolicy, add_or_edit
-from sensorium.control.configuring.descriptions import wakes_when
-from sensorium.control.configuring.edit import Edit, Mode
-from sensorium.control.configuring.entries import NameTaken
-from sensorium.control.configuring.lookup import find, find_valid
-from sensorium.control.context import AppContext
-from sensorium.core.durations import show_duration
-from sensorium.core.errors import BadInput, SensoriumError
+from sensorium.model.durations import show_duration
+from sensorium.model.errors import BadInput, SensoriumError
 from sensorium.sensors.kinds import SENSOR_KINDS
 from sensorium.system.paths import USER_SCOPE
 

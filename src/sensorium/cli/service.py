@@ -13,7 +13,7 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Print what would happen
 @_dry_run
 def install(dry_run: bool) -> None:
     """Run the runtime as a user service that starts at login. It needs no root."""
-    from sensorium.control import service
+    from sensorium.api import service
 
     work = service.install(Home.find(), dry_run=dry_run)
     if dry_run:
@@ -29,7 +29,7 @@ def install(dry_run: bool) -> None:
 @_dry_run
 def uninstall(dry_run: bool) -> None:
     """Stop the user service and remove it. The config and the journal stay."""
-    from sensorium.control import service
+    from sensorium.api import service
 
     work = service.uninstall(Home.find(), dry_run=dry_run)
     if work is None:

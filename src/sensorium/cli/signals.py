@@ -11,13 +11,14 @@ from typing import Any
 
 import click
 
+from sensorium.api import signals
+from sensorium.api.context import AppContext
 from sensorium.cli.common import NAME, Parsed, json_option, print_json, warn, with_app
-from sensorium.control import signals
-from sensorium.control.context import AppContext
-from sensorium.core.errors import BadInput
-from sensorium.core.patterns import Pattern
-from sensorium.core.signals import Attention, Signal
-from sensorium.core.since import parse_since
+from sensorium.consumers.store import ConsumerStore
+from sensorium.model.errors import BadInput
+from sensorium.model.patterns import Pattern
+from sensorium.model.signals import Attention, Signal
+from sensorium.model.since import parse_since
 
 MAX_LINE_CHARS = 4 * 2**20
 
@@ -74,7 +75,7 @@ def emit(
     facts = None if signal_type == "-" else [signals.fact_from_json({"type": signal_type, **given})]
     emitter = signals.Emitter(app, to=to or "", user=user)
     bad_lines: list[int] = []
-    if to and not any(row.name == to for row in app.journal.consumers.all()):
+    if to and not any(row.name == to for row in ConsumerStore(app.journal).all()):
         warn(f"sensorium: there is no consumer {to!r} yet; the signal waits for a listener of that name")
     for batch in [facts] if facts else _read_facts(given, bad_lines):
         stored = emitter.emit(batch)

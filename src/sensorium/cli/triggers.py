@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import click
 
+from sensorium.api.reporting import triggers as trigger_log
 from sensorium.cli.common import Parsed, warn
-from sensorium.control.reporting import triggers as trigger_log
-from sensorium.core.since import parse_since
+from sensorium.model.since import parse_since
 from sensorium.system.paths import Home
 
 

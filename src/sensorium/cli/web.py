@@ -7,9 +7,9 @@ import secrets
 
 import click
 
+from sensorium.api.context import AppContext
 from sensorium.cli.common import warn, with_app
-from sensorium.control.context import AppContext
-from sensorium.core.errors import BadInput
+from sensorium.model.errors import BadInput
 
 _TOKEN_VARIABLE = "SENSORIUM_WEB_TOKEN"
 
@@ -28,7 +28,7 @@ def web(app: AppContext, port: int) -> None:
       sensorium web --port 8790
     """
     from sensorium.cli.in_process import run_until_stopped
-    from sensorium.runtime.lifetime import is_up
+    from sensorium.daemon.lifetime import is_up
     from sensorium.system.serving import bind, serving
     from sensorium.web.access import HOST
     from sensorium.web.app import make_app

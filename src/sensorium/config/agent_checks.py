@@ -15,8 +15,8 @@ from sensorium.config.agent_specs import PERIODS, too_often
 from sensorium.config.checking import InvalidEntry
 from sensorium.config.proposals import Proposal
 from sensorium.config.specs import SCRIPT, AnySpec, script_field
-from sensorium.core.durations import parse_duration
-from sensorium.core.errors import SensoriumError
+from sensorium.model.durations import parse_duration
+from sensorium.model.errors import SensoriumError
 from sensorium.system.confinement import sandbox
 from sensorium.system.files import read_regular
 from sensorium.system.paths import expand

@@ -20,8 +20,8 @@ from sensorium.config.plan import AgentRequest, Approval, Hold
 from sensorium.config.proposals import Proposal
 from sensorium.config.specs import PYTHON, AnySpec, SpecContext, checked_spec, checking_step, unavailable_spec
 from sensorium.config.trust import Pins, pins_hold
-from sensorium.core.digests import digest
-from sensorium.core.durations import show_duration
+from sensorium.model.digests import digest
+from sensorium.model.durations import show_duration
 from sensorium.sensors.contract import Sensor
 from sensorium.system.confinement.sandbox import is_inside
 from sensorium.system.execution import Sandbox

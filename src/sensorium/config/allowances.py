@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sensorium.config.grants import Grants, host_names
 from sensorium.config.permissions import PermissionRequest
-from sensorium.core.records import load_record
+from sensorium.model.records import load_record
 from sensorium.system.files import write_whole
 from sensorium.system.locks import FileLock
 from sensorium.system.paths import Home, file_name

@@ -11,8 +11,8 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from sensorium.config.document import Keys
-from sensorium.core.errors import BadInput, suggestion
-from sensorium.core.text import one_line
+from sensorium.model.errors import BadInput, suggestion
+from sensorium.model.text import one_line
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from sensorium.config.plan import ScopedName, SensorSpec
 from sensorium.config.specs import BUILT_IN_SENSORS
-from sensorium.core.errors import suggestion
+from sensorium.model.errors import suggestion
 from sensorium.system.paths import USER_SCOPE
 
 _MAX_SUGGESTIONS = 20

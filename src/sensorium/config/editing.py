@@ -12,7 +12,7 @@ import yaml
 from sensorium.config.document import Document, Keys, Location, parse
 from sensorium.config.layers import entry_name
 from sensorium.config.text import MAX_FILE_BYTES, Unreadable
-from sensorium.core.errors import SensoriumError
+from sensorium.model.errors import SensoriumError
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field
 
-from sensorium.core.errors import BadInput
-from sensorium.core.settings import Duration, Settings, Texts
+from sensorium.model.errors import BadInput
+from sensorium.model.settings import Duration, Settings, Texts
 from sensorium.system.fields import ConfigPath
 
 

@@ -14,11 +14,11 @@ from sensorium.config.grants import Grants
 from sensorium.config.plan import Author, Problem
 from sensorium.config.store import check_node, check_store
 from sensorium.config.text import Unreadable
-from sensorium.core.consuming.settings import Budget, GovernorSettings
-from sensorium.core.errors import BadInput
-from sensorium.core.gate.settings import Engagement
-from sensorium.core.lifecycle.rules import Rule
-from sensorium.core.settings import Duration, Settings
+from sensorium.model.errors import BadInput
+from sensorium.model.governor_settings import Budget, GovernorSettings
+from sensorium.model.settings import Duration, Settings
+from sensorium.pipeline.gate.settings import Engagement
+from sensorium.triggers.rules import Rule
 
 SECTIONS = ("sensors", "deliveries")
 NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"

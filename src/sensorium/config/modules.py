@@ -16,7 +16,7 @@ from threading import RLock
 from types import CodeType, ModuleType
 from typing import Any
 
-from sensorium.core.errors import BadInput
+from sensorium.model.errors import BadInput
 from sensorium.sensors.contract import Sensor
 from sensorium.system.files import Watched
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from sensorium.config.grants import Grants
 from sensorium.config.proposals import Proposal
 from sensorium.config.specs import AnySpec
-from sensorium.core.consuming.settings import GovernorSettings
+from sensorium.model.governor_settings import GovernorSettings
 
 _SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
 _BUDGET_LIMITS = {

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, Generic, Literal, Self, TypeVar
 
 from sensorium.config.grants import Grants
-from sensorium.core.consuming.settings import GovernorSettings
-from sensorium.core.lifecycle.rules import Rule
 from sensorium.deliveries.contract import Delivery
+from sensorium.model.governor_settings import GovernorSettings
 from sensorium.sensors.contract import Sensor
 from sensorium.system.execution import Sandbox
+from sensorium.triggers.rules import Rule
 
 Author = Literal["user", "project", "agent", "built-in"]
 ScopedName = tuple[str, str]

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from sensorium.config.text import Unreadable
-from sensorium.core.records import load_record
+from sensorium.model.records import load_record
 from sensorium.system.files import Watched, write_whole
 from sensorium.system.locks import FileLock
 from sensorium.system.paths import Home, file_name

@@ -29,8 +29,8 @@ from sensorium.config.specs import (
     overlaid,
 )
 from sensorium.config.trust import Trust
-from sensorium.core.durations import MAX_DURATION_SECONDS
-from sensorium.core.errors import SensoriumError, suggestion
+from sensorium.model.durations import MAX_DURATION_SECONDS
+from sensorium.model.errors import SensoriumError, suggestion
 
 BUILT_INS = (*BUILT_IN_SENSORS, "context", "peers")
 

@@ -8,8 +8,8 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from sensorium.config.layers import NAME, SECTIONS, TopLevel
 from sensorium.config.specs import COMMON, KINDS, PYTHON
-from sensorium.core.errors import BadInput
-from sensorium.core.lifecycle.rules import Rule
+from sensorium.model.errors import BadInput
+from sensorium.triggers.rules import Rule
 
 Schema = dict[str, Any]
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Protocol
 
-from sensorium.core.errors import BadInput, SensoriumError, suggestion
+from sensorium.model.errors import BadInput, SensoriumError, suggestion
 from sensorium.system.files import digest, write_whole
 from sensorium.system.locks import FileLock
 from sensorium.system.paths import Home

@@ -18,11 +18,11 @@ from sensorium.config.path_settings import with_paths
 from sensorium.config.plan import Environment, Hold, Spec
 from sensorium.config.secrets import SecretValues, check_secret_name
 from sensorium.config.trust import Pins, pins_hold
-from sensorium.core.digests import digest
-from sensorium.core.errors import BadInput, SensoriumError
-from sensorium.core.gate.settings import Engagement
 from sensorium.deliveries.contract import Delivery
 from sensorium.deliveries.kinds import DELIVERY_KINDS
+from sensorium.model.digests import digest
+from sensorium.model.errors import BadInput, SensoriumError
+from sensorium.pipeline.gate.settings import Engagement
 from sensorium.sensors.contract import PollingSensor, Sensor
 from sensorium.sensors.kinds import SENSOR_KINDS
 from sensorium.system.files import Watched, guarded_exists

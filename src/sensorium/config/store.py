@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from sensorium.config.secrets import Secrets
 from sensorium.config.text import MAX_FILE_BYTES, Unreadable, read_text
-from sensorium.core.errors import BadInput, SensoriumError
+from sensorium.model.errors import BadInput, SensoriumError
 from sensorium.system.files import read_regular, write_whole
 from sensorium.system.paths import Home
 

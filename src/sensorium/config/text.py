@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from sensorium.core.errors import SensoriumError
+from sensorium.model.errors import SensoriumError
 from sensorium.system.files import read_regular
 from sensorium.system.privacy import with_privacy_hint
 

@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from sensorium.config.text import holds
-from sensorium.core.records import load_record
+from sensorium.model.records import load_record
 from sensorium.system.files import Watched, digest, write_whole
 from sensorium.system.locks import FileLock, is_held
 from sensorium.system.paths import Home, Project, file_name

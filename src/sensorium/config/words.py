@@ -10,7 +10,7 @@ from sensorium.config.document import MAX_DEPTH, parse, plain_value
 from sensorium.config.schema import Schema, alternatives, schema_of
 from sensorium.config.specs import COMMON, KINDS, PYTHON, kind_of
 from sensorium.config.text import Unreadable
-from sensorium.core.errors import BadInput
+from sensorium.model.errors import BadInput
 
 _PLAIN_LIST = re.compile(r"[^\s,{}]+(, ?[^\s,{}]+)+")
 

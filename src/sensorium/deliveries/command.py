@@ -8,11 +8,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
-from sensorium.core.consuming.wakes import Wake, line
-from sensorium.core.errors import BadInput
-from sensorium.core.settings import Duration
-from sensorium.core.signals import Signal
 from sensorium.deliveries.contract import Delivery, Undelivered, Unreachable, as_prompt
+from sensorium.model.errors import BadInput
+from sensorium.model.settings import Duration
+from sensorium.model.signals import Signal
+from sensorium.model.wakes import Wake, line
 from sensorium.system.children.environment import child_environment
 from sensorium.system.children.outcome import NOT_STARTED, end_of
 from sensorium.system.children.process import run_child

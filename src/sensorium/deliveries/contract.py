@@ -5,12 +5,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from sensorium.core.consuming.settings import Budget, GovernorSettings
-from sensorium.core.consuming.wakes import Wake
-from sensorium.core.errors import BadInput, SensoriumError
-from sensorium.core.patterns import Pattern
-from sensorium.core.settings import Duration, Settings, Texts
-from sensorium.core.signals import Signal
+from sensorium.model.errors import BadInput, SensoriumError
+from sensorium.model.governor_settings import Budget, GovernorSettings
+from sensorium.model.patterns import Pattern
+from sensorium.model.settings import Duration, Settings, Texts
+from sensorium.model.signals import Signal
+from sensorium.model.wakes import Wake
 from sensorium.system.execution import ExecutionContext, Reach
 
 AGENT_GATHER = 20.0

@@ -8,12 +8,12 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from sensorium.core.consuming.wakes import Wake, line
-from sensorium.core.durations import show_duration
-from sensorium.core.errors import BadInput, SensoriumError
-from sensorium.core.settings import Duration
-from sensorium.core.signals import Signal
 from sensorium.deliveries.contract import Delivery, Unreachable
+from sensorium.model.durations import show_duration
+from sensorium.model.errors import BadInput, SensoriumError
+from sensorium.model.settings import Duration
+from sensorium.model.signals import Signal
+from sensorium.model.wakes import Wake, line
 from sensorium.system.execution import Reach
 from sensorium.system.plugins import require_extra
 from sensorium.system.secret_references import REFERENCE, filled_url

@@ -8,12 +8,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from sensorium.core.consuming.wakes import Wake, line
-from sensorium.core.errors import SensoriumError
-from sensorium.core.settings import Duration
-from sensorium.core.signals import Signal
-from sensorium.core.text import Masker
 from sensorium.deliveries.contract import Delivery, Undelivered, Unreachable, as_prompt
+from sensorium.model.errors import SensoriumError
+from sensorium.model.settings import Duration
+from sensorium.model.signals import Signal
+from sensorium.model.text import Masker
+from sensorium.model.wakes import Wake, line
 from sensorium.system.execution import ExecutionContext, Reach
 from sensorium.system.http import Http, HttpError, NotConnected, NotSent, retry_after
 from sensorium.system.secret_references import (

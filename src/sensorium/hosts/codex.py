@@ -17,12 +17,12 @@ from typing import Any
 
 import psutil
 
-from sensorium.core.errors import SensoriumError
 from sensorium.hosts import channel, installing
 from sensorium.hosts.contract import Host, HostWindows, arguments_of, framed, newest_records
 from sensorium.hosts.installing import NAME, ManagedFile
 from sensorium.hosts.processes import process_at
 from sensorium.hosts.report import Report
+from sensorium.model.errors import SensoriumError
 
 _EVENTS = ("SessionStart", "UserPromptSubmit", "PostToolUse", "Stop")
 _END_EVENTS = ("Interrupt", "SessionEnd")

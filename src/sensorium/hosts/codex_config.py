@@ -10,8 +10,8 @@ from typing import Any
 
 import tomlkit
 
-from sensorium.core.errors import BadInput
 from sensorium.hosts.installing import NAME, is_our_server, mcp_server
+from sensorium.model.errors import BadInput
 
 _SERVERS = "mcp_servers"
 _TIMEOUT_KEY = "tool_timeout_sec"

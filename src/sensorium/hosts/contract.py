@@ -12,10 +12,10 @@ from typing import Any, ClassVar
 
 import psutil
 
-from sensorium.core.errors import SensoriumError
 from sensorium.hosts.installing import ManagedFile, changes
 from sensorium.hosts.payloads import FRAME
 from sensorium.hosts.report import Report
+from sensorium.model.errors import SensoriumError
 from sensorium.system.paths import Home
 
 _TRANSCRIPT_TAIL_BYTES = 1 << 20

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from sensorium.core.lifecycle.events import LifecycleEvent
 from sensorium.hosts.contract import Host
 from sensorium.hosts.report import Report
+from sensorium.triggers.events import LifecycleEvent
 
 
 def lifecycle_events(host: Host, report: Report, *, ours: bool, spooled: bool) -> list[LifecycleEvent]:

@@ -14,9 +14,6 @@ from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter
 
-from sensorium.core.consuming.wakes import Wake
-from sensorium.core.errors import SensoriumError
-from sensorium.core.lifecycle.events import LifecycleEvent
 from sensorium.hosts import channel, hook, relay
 from sensorium.hosts.events import lifecycle_events
 from sensorium.hosts.registry import HOSTS
@@ -24,11 +21,14 @@ from sensorium.hosts.report import Report
 from sensorium.hosts.session import HostSession, NotShown
 from sensorium.hosts.session_registry import SessionRegistry, scope_for
 from sensorium.journal.database import JournalUnavailable
-from sensorium.runtime.triggers import record
+from sensorium.model.errors import SensoriumError
+from sensorium.model.wakes import Wake
 from sensorium.system.threads import call
+from sensorium.triggers.events import LifecycleEvent
+from sensorium.triggers.recording import record
 
 if TYPE_CHECKING:
-    from sensorium.runtime.daemon import Daemon
+    from sensorium.daemon.daemon import Daemon
 
 CHECK_SECONDS = 2.0
 """The time between two checks for hosts that have exited."""

@@ -10,8 +10,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from sensorium.core.errors import SensoriumError
 from sensorium.hosts.json_text import JsonText
+from sensorium.model.errors import SensoriumError
 from sensorium.system.files import read_regular, write_whole
 from sensorium.system.paths import Home, file_name, own_program
 

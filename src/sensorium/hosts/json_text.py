@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from sensorium.core.errors import BadInput
+from sensorium.model.errors import BadInput
 
 Keys = tuple[str | int, ...]
 

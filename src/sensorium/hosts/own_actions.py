@@ -7,10 +7,10 @@ conversation's if it was made while one of its tools that can write was running.
 from collections import deque
 from collections.abc import Callable, Hashable
 
-from sensorium.core.consuming.filters import BUILT_IN, Envelope
-from sensorium.core.consuming.routing import Route, Skip, Stage
+from sensorium.consumers.rules.routing import Route, Skip, Stage
 from sensorium.hosts.contract import Host
 from sensorium.hosts.report import Report
+from sensorium.model.filters import BUILT_IN, Envelope
 
 _MAX_TOOL_CALLS = 2000
 _HOOK_START_SECONDS = 1.0

@@ -11,13 +11,13 @@ import sys
 import time
 from dataclasses import asdict, replace
 
-from sensorium.core.errors import SensoriumError
-from sensorium.core.sensing.health import backoff
+from sensorium.daemon.lifetime import start_runtime
 from sensorium.hosts import channel
 from sensorium.hosts.contract import Host
 from sensorium.hosts.processes import is_alive, process_at
 from sensorium.hosts.report import Report
-from sensorium.runtime.lifetime import start_runtime
+from sensorium.model.errors import SensoriumError
+from sensorium.model.health import backoff
 from sensorium.system.paths import Home
 
 SHOWN = "shown"

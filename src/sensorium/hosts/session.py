@@ -13,18 +13,19 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from sensorium.config.plan import View
-from sensorium.core.consuming.receipts import Outcome
-from sensorium.core.consuming.selection import NotDue
-from sensorium.core.consuming.wakes import Wake
+from sensorium.consumers.conversations import Conversation
+from sensorium.consumers.listener import Listener, Send
+from sensorium.consumers.presence import Presence, be_present, present
+from sensorium.consumers.rules.selection import NotDue
+from sensorium.consumers.store import ConsumerStore
 from sensorium.hosts.contract import Host, HostWindows
 from sensorium.hosts.own_actions import OwnActions
 from sensorium.hosts.processes import is_alive
 from sensorium.hosts.report import Report
+from sensorium.journal.async_journal import AsyncJournal
 from sensorium.journal.database import JournalUnavailable
-from sensorium.runtime.async_journal import AsyncJournal
-from sensorium.runtime.consuming.conversations import Conversation
-from sensorium.runtime.consuming.listener import Listener, Send
-from sensorium.runtime.consuming.presence import Presence, be_present, present
+from sensorium.model.receipts import Outcome
+from sensorium.model.wakes import Wake
 
 SILENT_TURN_SECONDS = 30.0
 """A turn with no event for this long gets its wake anyway, since hosts do not report every interruption."""
@@ -113,7 +114,7 @@ class HostSession:
 
     async def open(self) -> None:
         row = await self._async_journal.call(self._conversation.arrive)
-        unconfirmed = self._async_journal.journal.consumers.with_outcome(row.id, Outcome.UNCONFIRMED)
+        unconfirmed = ConsumerStore(self._async_journal.journal).with_outcome(row.id, Outcome.UNCONFIRMED)
         self._unconfirmed = await self._async_journal.call(
             frozenset, (envelope.signal.sequence for envelope in unconfirmed)
         )

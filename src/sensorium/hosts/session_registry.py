@@ -12,20 +12,21 @@ from typing import TYPE_CHECKING
 import psutil
 from pydantic import TypeAdapter
 
-from sensorium.core.consuming.filters import Envelope
-from sensorium.core.signals import Attention, Signal, sensor_source
+from sensorium.consumers.store import ConsumerStore
 from sensorium.hosts import channel
 from sensorium.hosts.contract import HostWindows
 from sensorium.hosts.processes import process_at
 from sensorium.hosts.registry import HOSTS
 from sensorium.hosts.report import Report
 from sensorium.hosts.session import HostSession, SessionRecord
+from sensorium.model.filters import Envelope
+from sensorium.model.signals import Attention, Signal, sensor_source
 from sensorium.system.files import write_whole
 from sensorium.system.paths import Project, scope_of
 from sensorium.system.threads import call
 
 if TYPE_CHECKING:
-    from sensorium.runtime.daemon import Daemon
+    from sensorium.daemon.daemon import Daemon
 
 CONTEXT_LEVELS = (50, 65, 85, 92)
 
@@ -148,7 +149,7 @@ class SessionRegistry:
 
     def _free_name(self, host: str) -> str:
         """A name that no consumer has had, whose position and messages it would inherit."""
-        taken = {row.name for row in self._async_journal.journal.consumers.all()}
+        taken = {row.name for row in ConsumerStore(self._async_journal.journal).all()}
         size = 2 if len(taken) < 10_000 else 4
         while (name := f"{host}-{os.urandom(size).hex()}") in taken:
             pass

@@ -1,34 +1,26 @@
 """The journal: the one place where sensing and delivering meet.
 
 Its methods block, and are safe to call from any thread or process. Code on an event loop reaches them
-through `runtime.async_journal.AsyncJournal`.
+through `journal.async_journal.AsyncJournal`.
 """
 
 import json
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from threading import local
 from typing import Any
 
-from sensorium.journal.commits import Commit
-from sensorium.journal.consumer_runs import ConsumerRuns
-from sensorium.journal.consumers import Consumers
-from sensorium.journal.database import Database, JournalUnavailable
-from sensorium.journal.incidents.recording import Incidents
+from sensorium.journal.database import Database
 from sensorium.journal.migrations import check_format
 from sensorium.journal.nodes import Nodes
-from sensorium.journal.sensors import Sensors
 from sensorium.journal.signals import Signals, encode
 from sensorium.journal.spool import SpoolReader
 from sensorium.system.wakeup import notify_processes
 
-_MERGED_AT_ONCE = 2000
-
 
 class Journal:
-    """One database of signals, sensors, consumers and nodes, with transactions that span them all."""
+    """One database of signals and nodes. Each feature keeps its own tables in it, through its store."""
 
     def __init__(self, database: Database, run_dir: Path, node: str = "", lease: float = 0.0) -> None:
         self.database = database
@@ -43,24 +35,12 @@ class Journal:
         self.spool = SpoolReader(run_dir / (f"spool-{node}" if node else "spool"))
         self.signals = Signals(database, self.announced, node)
         self.nodes = Nodes(database, self.transaction, self.announced, node)
-        self.incidents = Incidents(database, self.signals)
-        self.sensors = Sensors(
-            database,
-            self.transaction,
-            self.announced,
-            self.signals,
-            self.nodes,
-            self.incidents,
-            self.try_merge_spool,
-        )
-        self.consumers = Consumers(database, self.transaction, self.signals)
-        self.consumer_runs = ConsumerRuns(database)
         self._thread = local()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Everything inside is stored together or not at all."""
-        if hasattr(self._thread, "news"):
+        if self.in_transaction:
             yield
             return
         self._thread.news = False
@@ -81,20 +61,9 @@ class Journal:
             self._thread.news = True
             yield
 
-    def merge_spool(self) -> None:
-        """Store the commits that wait on this machine's disk."""
-
-        def store(commits: list[Commit]) -> None:
-            for at in range(0, len(commits), _MERGED_AT_ONCE):
-                self.sensors.commit(commits[at : at + _MERGED_AT_ONCE], time.time())
-
-        self.spool.drain(store)
-
-    def try_merge_spool(self) -> None:
-        """Bring sensors' rows up to date for a reader, which on a full disk gets them as they are."""
-        if not hasattr(self._thread, "news"):  # An outer transaction may yet be rolled back.
-            with suppress(JournalUnavailable, OSError):
-                self.merge_spool()
+    @property
+    def in_transaction(self) -> bool:
+        return hasattr(self._thread, "news")
 
     def counters(self) -> dict[str, int]:
         """The totals `runs`, `sequence` and `wakes`, and `database.CONTROL_VERSION`."""
@@ -105,12 +74,12 @@ class Journal:
     def get_meta(self, name: str, node: str | None = None) -> Any:
         """A small JSON document that the runtime of this node, or of another, left for others, or None."""
         key = node or self.node, name
-        rows = self.database.execute("SELECT value FROM memos WHERE node = ? AND name = ?", key)
+        rows = self.database.execute("SELECT value FROM metadata WHERE node = ? AND name = ?", key)
         return json.loads(rows[0][0]) if rows else None
 
     def set_meta(self, name: str, value: Any) -> None:
         self.database.execute(
-            "INSERT INTO memos (node, name, value) VALUES (?, ?, ?) ON CONFLICT (node, name) "
+            "INSERT INTO metadata (node, name, value) VALUES (?, ?, ?) ON CONFLICT (node, name) "
             "DO UPDATE SET value = excluded.value",
             (self.node, name, encode(value)),
         )

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from sensorium.core.errors import SensoriumError
+from sensorium.model.errors import SensoriumError
 
 Row = tuple[Any, ...]
 Transaction = Callable[[], AbstractContextManager[None]]
 
-CONTROL_VERSION = "orders"
+CONTROL_VERSION = "control_version"
 """The counter that rises with each pause, removal, retry or change of lease. The runtime then looks again."""
 
 SHARED = "*"

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sensorium.core.consuming.receipts import Outcome, Role
+from sensorium.consumers.store import ConsumerStore
 from sensorium.journal import Journal
 from sensorium.journal.database import CONTROL_VERSION, count_up, marks
 from sensorium.journal.signals import encode
+from sensorium.model.receipts import Outcome, Role
+from sensorium.sensing.store import SensorStore
 
 Fields = dict[str, Any]
 
@@ -37,7 +39,7 @@ class Moved:
 
 def move(source: Journal, target: Journal, now: float) -> Moved | None:
     """Copy a journal into a shared one. Return None if the target has this journal already."""
-    source.merge_spool()
+    SensorStore(source).merge_spool()
     with source.transaction(), target.announced():
         totals = source.counters()
         mark = [totals, [envelope.signal.id for envelope in source.signals.newest(1)]]
@@ -77,12 +79,14 @@ class _Move:
         )
         self._copy("fact_ids", "owner, scope, source, id", lambda _: {"owner": node})
         superseded = self._copy_sensors()
-        sensors = len(self._source.sensors.all()) - len(superseded)
+        sensors = len(SensorStore(self._source).all()) - len(superseded)
         return Moved(signals, sensors, self._copy_consumers(now), shift, superseded)
 
     def _copy_sensors(self) -> list[str]:
-        there = self._target.sensors.all()
-        superseded = {row.id: row.name for key, row in self._source.sensors.all().items() if key in there}
+        there = SensorStore(self._target).all()
+        superseded = {
+            row.id: row.name for key, row in SensorStore(self._source).all().items() if key in there
+        }
 
         def sensor(row: Fields) -> Fields | None:
             return None if row["id"] in superseded else {"id": row["id"] + self._ids, "owner": self._node}
@@ -115,9 +119,9 @@ class _Move:
     def _copy_consumers(self, now: float) -> int:
         """Copy the consumers. One whose name is taken is merged with it, pending signals included."""
         source = self._source
-        consumers = self._target.consumers
+        consumers = ConsumerStore(self._target)
         shift = self._shift
-        rows = source.consumers.all()
+        rows = ConsumerStore(source).all()
         namesakes = {
             row.id: other.id for row in rows if (other := consumers.get(row.role, row.scope, row.name))
         }

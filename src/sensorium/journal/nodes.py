@@ -10,8 +10,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sensorium.core.errors import SensoriumError
-from sensorium.core.lease_assignment import spread
 from sensorium.journal.database import (
     CONTROL_VERSION,
     SHARED,
@@ -21,7 +19,9 @@ from sensorium.journal.database import (
     count_up,
     next_id,
 )
+from sensorium.journal.lease_assignment import spread
 from sensorium.journal.signals import encode
+from sensorium.model.errors import SensoriumError
 
 SENSORS = "sensors"
 DELIVERIES = "deliveries"

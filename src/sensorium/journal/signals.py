@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, compress
 
-from sensorium.core.consuming.filters import Envelope, Filter
-from sensorium.core.durations import DAY
-from sensorium.core.patterns import Pattern
-from sensorium.core.signals import Attention, Signal, unchecked_signal
 from sensorium.journal.database import Database, Row, Transaction, count_up, marks
 from sensorium.journal.migrations import check_format
+from sensorium.model.durations import DAY
+from sensorium.model.filters import Envelope, Filter
+from sensorium.model.patterns import Pattern
+from sensorium.model.signals import Attention, Signal, unchecked_signal
 
 PAGE = 500
 MAX_COUNTED = 50_000

@@ -15,8 +15,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sensorium.journal.commits import Commit
 from sensorium.journal.signals import encode
+from sensorium.sensing.commits import Commit
 from sensorium.system.locks import FileLock, is_held
 
 _SUFFIX = ".gz"

@@ -11,9 +11,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from sensorium.core.errors import SensoriumError
 from sensorium.journal.database import JournalUnavailable, Row
 from sensorium.journal.migrations import FORMAT, Migration, migrate, stored_format
+from sensorium.model.errors import SensoriumError
 from sensorium.system.locks import FileLock
 from sensorium.system.mounts import network_file_system
 from sensorium.system.paths import run_dir_of

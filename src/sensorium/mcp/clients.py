@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sensorium.control.context import AppContext
-from sensorium.core.text import one_line
+from sensorium.api.context import AppContext
+from sensorium.model.text import one_line
 from sensorium.system.files import read_regular
 
 CLAUDE_CODE = "claude-code"

@@ -16,12 +16,12 @@ from mcp.server.mcpserver import Context
 from mcp.server.session import ServerSession
 from mcp.types import ElicitRequest, ElicitRequestFormParams, ElicitResult, InputRequiredResult
 
+from sensorium.api.configuring import approvals
+from sensorium.api.context import AppContext
 from sensorium.config.plan import Approval
-from sensorium.control.configuring import approvals
-from sensorium.control.context import AppContext
-from sensorium.core.errors import SensoriumError
 from sensorium.mcp.approval_form import ALWAYS, ANSWER, YES, approval_form
 from sensorium.mcp.clients import Client
+from sensorium.model.errors import SensoriumError
 
 ANSWER_TIMEOUT = 1800.0
 MIN_READING_SECONDS = 0.7

@@ -12,11 +12,11 @@ from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, PaginatedRequestParams, Re
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import Field, TypeAdapter, ValidationError
 
-from sensorium.control.context import AppContext
-from sensorium.core.consuming.selection import NotDue
-from sensorium.core.errors import SensoriumError, suggestion
-from sensorium.core.settings import Settings
+from sensorium.api.context import AppContext
+from sensorium.consumers.rules.selection import NotDue
 from sensorium.mcp.wake_feed import WAKE, Feed, Payload, open_feed
+from sensorium.model.errors import SensoriumError, suggestion
+from sensorium.model.settings import Settings
 from sensorium.system import mcp_events
 from sensorium.system.mcp_events import (
     Active,

@@ -11,15 +11,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sensorium.control import listening
-from sensorium.control.configuring import sensors
-from sensorium.control.context import AppContext
-from sensorium.core.consuming.filters import Envelope
-from sensorium.core.consuming.receipts import Outcome, Role
-from sensorium.core.consuming.routing import Hold, Route, Stage
-from sensorium.core.consuming.wakes import Wake
-from sensorium.runtime.consuming.listener import listener_subscription
-from sensorium.runtime.consuming.presence import Presence
+from sensorium.api import listening
+from sensorium.api.configuring import sensors
+from sensorium.api.context import AppContext
+from sensorium.consumers.listener import listener_subscription
+from sensorium.consumers.presence import Presence
+from sensorium.consumers.rules.routing import Hold, Route, Stage
+from sensorium.consumers.store import ConsumerStore
+from sensorium.model.filters import Envelope
+from sensorium.model.receipts import Outcome, Role
+from sensorium.model.wakes import Wake
 from sensorium.system.racing import race
 from sensorium.system.threads import call
 
@@ -60,7 +61,7 @@ def join(app: AppContext, presence: Presence) -> None:
     """From now on keep signals for the caller, also those that another listener is given first."""
     if not presence.host:
         subscription = listener_subscription(presence.name, presence.scope, app.plan().view(presence.scope))
-        app.journal.consumers.join(Role.LISTENER, subscription.filter, time.time())
+        ConsumerStore(app.journal).join(Role.LISTENER, subscription.filter, time.time())
 
 
 class Handover:
@@ -155,5 +156,5 @@ class Handover:
         with self._new_app() as app, app.journal.announced():
             for reader in taken.by:
                 role = Role.CONVERSATION if reader.host else Role.LISTENER
-                if row := app.journal.consumers.get(role, reader.scope, reader.name):
-                    app.journal.consumers.give_receipts(row.id, sequences, Outcome.AGAIN, time.time())
+                if row := ConsumerStore(app.journal).get(role, reader.scope, reader.name):
+                    ConsumerStore(app.journal).give_receipts(row.id, sequences, Outcome.AGAIN, time.time())

@@ -5,19 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from sensorium.api import signals
+from sensorium.api.configuring import kinds as catalogue
+from sensorium.api.configuring import sensors
+from sensorium.api.context import AppContext
+from sensorium.api.reporting import explanations, health
+from sensorium.api.reporting import incidents as incident_reports
+from sensorium.api.reporting.deliveries import delivery_history
+from sensorium.api.reporting.incidents import IncidentStatus
 from sensorium.config.plan import Plan
 from sensorium.config.proposals import Proposal, Proposals
 from sensorium.config.specs import PYTHON, SCRIPT
-from sensorium.control import signals
-from sensorium.control.configuring import kinds as catalogue
-from sensorium.control.configuring import sensors
-from sensorium.control.context import AppContext
-from sensorium.control.reporting import explanations, health
-from sensorium.control.reporting import incidents as incident_reports
-from sensorium.control.reporting.deliveries import delivery_history
-from sensorium.control.reporting.incidents import IncidentStatus
-from sensorium.core.errors import BadInput, SensoriumError, suggestion
-from sensorium.core.signals import rfc3339
+from sensorium.consumers.listener import listener_subscription
+from sensorium.consumers.store import ConsumerStore
 from sensorium.mcp import handover, results
 from sensorium.mcp.results import (
     CAUTION,
@@ -29,7 +29,8 @@ from sensorium.mcp.results import (
     Status,
     Why,
 )
-from sensorium.runtime.consuming.listener import listener_subscription
+from sensorium.model.errors import BadInput, SensoriumError, suggestion
+from sensorium.model.signals import rfc3339
 from sensorium.system.paths import USER_SCOPE
 
 _LAST_RUNS = 5
@@ -111,7 +112,9 @@ def incidents(app: AppContext, resolved_too: bool = False) -> Incidents:
     """What is unresolved: since when, who was told, what they answered and what comes next."""
     found = incident_reports.incidents(app, resolved_too=resolved_too, limit=_MAX_INCIDENTS)
     labels = _consumers_here(app)
-    elsewhere = {row.name for row in app.journal.consumers.all() if row.scope not in (USER_SCOPE, app.scope)}
+    elsewhere = {
+        row.name for row in ConsumerStore(app.journal).all() if row.scope not in (USER_SCOPE, app.scope)
+    }
 
     def own_part(incident: IncidentStatus) -> IncidentStatus:
         """A user's sensor is also told to other projects, whose answers are not for this one."""
@@ -125,7 +128,7 @@ def incidents(app: AppContext, resolved_too: bool = False) -> Incidents:
 
 
 def _consumers_here(app: AppContext) -> set[str]:
-    labels = explanations.consumer_labels(app, app.journal.consumers.all())
+    labels = explanations.consumer_labels(app, ConsumerStore(app.journal).all())
     return {label for (scope, _), label in labels.items() if scope in (USER_SCOPE, app.scope)}
 
 

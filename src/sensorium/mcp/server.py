@@ -16,12 +16,12 @@ from mcp.server.request_state import RequestStateSecurity
 from mcp.types import InputRequiredResult, ToolAnnotations
 from pydantic import Field
 
-from sensorium.control.context import AppContext
-from sensorium.core.errors import SensoriumError
+from sensorium.api.context import AppContext
+from sensorium.daemon.lifetime import start_runtime
 from sensorium.mcp import dialogs, read_tools, results, write_tools
 from sensorium.mcp.events import WakeEvents
 from sensorium.mcp.handover import Handover
-from sensorium.runtime.lifetime import start_runtime
+from sensorium.model.errors import SensoriumError
 from sensorium.system.threads import call
 
 # Codex shows the model only the first 250 characters or so, so the first paragraph must do by itself.

@@ -15,19 +15,20 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from sensorium.control import listening
-from sensorium.control.context import AppContext
-from sensorium.core.consuming.receipts import Outcome, Role
-from sensorium.core.consuming.selection import NotDue, Room, Subscription
-from sensorium.core.consuming.wakes import Wake
-from sensorium.core.signals import MAX_SUMMARY_CHARS, rfc3339
-from sensorium.core.text import cut
+from sensorium.api import listening
+from sensorium.api.context import AppContext
+from sensorium.consumers.consumer import Consumer, PendingWake
+from sensorium.consumers.listener import Listener
+from sensorium.consumers.presence import present
+from sensorium.consumers.rules.selection import NotDue, Room, Subscription
+from sensorium.consumers.runs import ConsumerRun, RunStatus, RunStore
+from sensorium.consumers.store import ConsumerStore
 from sensorium.journal import Journal
-from sensorium.journal.consumer_runs import ConsumerRun, RunStatus
 from sensorium.mcp import results
-from sensorium.runtime.consuming.consumer import Consumer, PendingWake
-from sensorium.runtime.consuming.listener import Listener
-from sensorium.runtime.consuming.presence import present
+from sensorium.model.receipts import Outcome, Role
+from sensorium.model.signals import MAX_SUMMARY_CHARS, rfc3339
+from sensorium.model.text import cut
+from sensorium.model.wakes import Wake
 from sensorium.system.clock import Clock
 from sensorium.system.mcp_events import Occurrence
 from sensorium.system.threads import call
@@ -92,14 +93,14 @@ class _RecordingConsumer(Consumer):
         with self.journal.transaction():
             super().accept(pending, outcome)
             if pending.free:
-                self.journal.consumers.count_wake(pending.row.id)
+                ConsumerStore(self.journal).count_wake(pending.row.id)
             wake = pending.wake
             output = json.dumps([self.join().wakes, _payload(wake)])
             listed = [signal.sequence for signal in wake.signals]
             run = ConsumerRun.on_signals(
                 listed, pending.sequences, wake.time, status=RunStatus.OK, ended=wake.time, output=output
             )
-            self.journal.consumer_runs.add(pending.row.id, run)
+            RunStore(self.journal).add(pending.row.id, run)
 
     def start(self) -> _Cursor:
         """The cursor that stands for now."""
@@ -107,7 +108,7 @@ class _RecordingConsumer(Consumer):
             if not self.join().state.fingerprint:
                 with self.editing() as state:
                     state.fingerprint = secrets.token_hex(6)
-                    self.journal.consumers.update(self.join().id, position=self.journal.signals.head())
+                    ConsumerStore(self.journal).update(self.join().id, position=self.journal.signals.head())
             # A backlog is history to the newcomer, and is owed to a client that is away. So it becomes one
             # wake before the cursor. A client that is connected has no backlog but what its budget holds.
             readers = [(each.scope, each.name) for each in present(self.journal.run_dir)]
@@ -129,7 +130,7 @@ class _RecordingConsumer(Consumer):
         """The wakes after a cursor, except those from before the time `oldest`."""
         with self.lock:
             row = self.join()
-            runs = self.journal.consumer_runs.newest(row.id, row.wakes - after.number)
+            runs = RunStore(self.journal).newest(row.id, row.wakes - after.number)
         events = []
         numbers = []
         for run in runs:

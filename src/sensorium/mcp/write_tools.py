@@ -6,20 +6,21 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from sensorium.api.analysis.dry_run import Trial
+from sensorium.api.configuring import agents, sensors
+from sensorium.api.configuring.add_or_edit import add_or_edit, try_agents_sensor
+from sensorium.api.configuring.descriptions import wakes_when
+from sensorium.api.configuring.edit import AgentOptions, Edit, Mode
+from sensorium.api.configuring.starting import await_start
+from sensorium.api.context import AppContext
 from sensorium.config.permissions import leaves_sandbox
 from sensorium.config.specs import AnySpec
-from sensorium.control.analysis.dry_run import Trial
-from sensorium.control.configuring import agents, sensors
-from sensorium.control.configuring.add_or_edit import add_or_edit, try_agents_sensor
-from sensorium.control.configuring.descriptions import wakes_when
-from sensorium.control.configuring.edit import AgentOptions, Edit, Mode
-from sensorium.control.configuring.starting import await_start
-from sensorium.control.context import AppContext
-from sensorium.core.durations import parse_duration
-from sensorium.core.errors import BadInput, SensoriumError
+from sensorium.consumers.presence import Presence
 from sensorium.mcp import handover, results
 from sensorium.mcp.results import CAUTION, Done, SavedEntry, TrialResult
-from sensorium.runtime.consuming.presence import Presence
+from sensorium.model.durations import parse_duration
+from sensorium.model.errors import BadInput, SensoriumError
+from sensorium.sensing.store import SensorStore
 from sensorium.system.worktrees import same_folder_in_checkout
 
 _LAST_RUNS = 3
@@ -102,7 +103,7 @@ def after_dialog(app: AppContext, section: str, name: str, remark: str) -> Saved
     else:
         saved = _running(spec, handover.caller(app), started=await_start(app, [spec], _START_TIMEOUT))
         # It could have no dry run before it was approved, so its real runs stand in.
-        runs = app.journal.sensors.history(app.scope, name, _LAST_RUNS)
+        runs = SensorStore(app.journal).history(app.scope, name, _LAST_RUNS)
         saved["first_runs"] = [results.run_summary(run) for run in runs if run.time > began - 1]
         if any("error" in run for run in saved["first_runs"]):
             saved["next"] = "It is kept, but its first run failed: fix it or remove it."

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from sensorium.core.cron import TimeZoneName
-from sensorium.core.durations import show_duration
-from sensorium.core.errors import BadInput
-from sensorium.core.picking.material import Gives
-from sensorium.core.sensing.directives import Directive, Emit, Record, Retire, Schedule
-from sensorium.core.signals import Signal
+from sensorium.model.cron import TimeZoneName
+from sensorium.model.directives import Directive, Emit, Record, Retire, Schedule
+from sensorium.model.durations import show_duration
+from sensorium.model.errors import BadInput
+from sensorium.model.material import Gives
+from sensorium.model.signals import Signal
 from sensorium.sensors.contract import Context, Sensor
 from sensorium.sensors.parts.local_time import show_time, time_zone
 from sensorium.system.execution import Reach

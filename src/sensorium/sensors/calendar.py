@@ -13,16 +13,16 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
-from sensorium.core.cron import TimeZoneName
-from sensorium.core.digests import digest
-from sensorium.core.durations import show_duration
-from sensorium.core.errors import BadInput, SensoriumError
-from sensorium.core.picking.material import Gives
-from sensorium.core.records import load_record
-from sensorium.core.sensing.directives import Cancel, Directive, Emit, Fail, Notice, Record, Schedule
-from sensorium.core.settings import Duration
-from sensorium.core.signals import Attention, Signal
-from sensorium.core.text import cut
+from sensorium.model.cron import TimeZoneName
+from sensorium.model.digests import digest
+from sensorium.model.directives import Cancel, Directive, Emit, Fail, Notice, Record, Schedule
+from sensorium.model.durations import show_duration
+from sensorium.model.errors import BadInput, SensoriumError
+from sensorium.model.material import Gives
+from sensorium.model.records import load_record
+from sensorium.model.settings import Duration
+from sensorium.model.signals import Attention, Signal
+from sensorium.model.text import cut
 from sensorium.sensors.contract import Context
 from sensorium.sensors.parts.fetching import FetchingSensor, Unobservable
 from sensorium.sensors.parts.local_time import show_time, time_zone

@@ -3,12 +3,12 @@
 from hashlib import sha256
 from typing import Any
 
-from sensorium.core.logs.causes import find_cause
-from sensorium.core.logs.decoding import codec_of
-from sensorium.core.picking.material import Document, Gives
-from sensorium.core.readings import Condition
-from sensorium.core.sensing.directives import Directive, Emit, Fail
-from sensorium.core.text import as_displayed, ends_lines_with_return
+from sensorium.model.directives import Directive, Emit, Fail
+from sensorium.model.material import Document, Gives
+from sensorium.model.readings import Condition
+from sensorium.model.text import as_displayed, ends_lines_with_return
+from sensorium.pipeline.logs.causes import find_cause
+from sensorium.pipeline.logs.decoding import codec_of
 from sensorium.sensors.contract import Context, PollingSensor
 from sensorium.sensors.parts.launching import CommandLine, CommandSettings, Launcher
 from sensorium.sensors.parts.pipes import reporting_statuses, with_early_failure

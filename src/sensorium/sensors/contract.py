@@ -12,12 +12,12 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, WrapSerializer
 
-from sensorium.core.digests import digest
-from sensorium.core.errors import SensoriumError, explained
-from sensorium.core.picking.settings import PickSettings
-from sensorium.core.sensing.pace import PaceSettings
-from sensorium.core.settings import Duration, Texts
-from sensorium.core.text import Masker, one_line
+from sensorium.model.digests import digest
+from sensorium.model.errors import SensoriumError, explained
+from sensorium.model.pace import PaceSettings
+from sensorium.model.settings import Duration, Texts
+from sensorium.model.text import Masker, one_line
+from sensorium.pipeline.pick.settings import PickSettings
 from sensorium.system.execution import ExecutionContext, Reach
 
 MAX_SOURCES = 1000

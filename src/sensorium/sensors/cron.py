@@ -6,10 +6,10 @@ from itertools import islice, pairwise, takewhile
 from math import inf
 from typing import Any
 
-from sensorium.core.cron import CronExpression, TimeZoneName, cron_times
-from sensorium.core.picking.material import Gives
-from sensorium.core.sensing.directives import Directive, Emit, Record, Schedule
-from sensorium.core.signals import Signal
+from sensorium.model.cron import CronExpression, TimeZoneName, cron_times
+from sensorium.model.directives import Directive, Emit, Record, Schedule
+from sensorium.model.material import Gives
+from sensorium.model.signals import Signal
 from sensorium.sensors.contract import Context, Sensor
 from sensorium.sensors.parts.local_time import show_time, time_zone
 from sensorium.system.execution import Reach

@@ -16,12 +16,12 @@ from urllib.parse import quote
 
 from pydantic import Field
 
-from sensorium.core.picking.material import Gives
-from sensorium.core.readings import Change
-from sensorium.core.sensing.directives import Directive, Emit, Fail, Listen, Record, Schedule
-from sensorium.core.settings import Duration
-from sensorium.core.signals import Signal
-from sensorium.core.text import one_line
+from sensorium.model.directives import Directive, Emit, Fail, Listen, Record, Schedule
+from sensorium.model.material import Gives
+from sensorium.model.readings import Change
+from sensorium.model.settings import Duration
+from sensorium.model.signals import Signal
+from sensorium.model.text import one_line
 from sensorium.sensors.contract import Context, Sensor, Sources
 from sensorium.system.clock import EARLY
 from sensorium.system.confinement.readable import is_readable

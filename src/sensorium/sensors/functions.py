@@ -7,10 +7,10 @@ from typing import Any, overload
 
 from pydantic import model_validator
 
-from sensorium.core.errors import BadInput
-from sensorium.core.readings import Condition, Reading, Value
-from sensorium.core.sensing.directives import Directive, Emit, Listen, Schedule
-from sensorium.core.settings import Duration
+from sensorium.model.directives import Directive, Emit, Listen, Schedule
+from sensorium.model.errors import BadInput
+from sensorium.model.readings import Condition, Reading, Value
+from sensorium.model.settings import Duration
 from sensorium.sensors.contract import Context, PollingSensor, Sensor
 from sensorium.system.threads import call
 

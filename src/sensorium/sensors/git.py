@@ -18,11 +18,11 @@ from zlib import crc32
 
 from pydantic import field_validator
 
-from sensorium.core.errors import SensoriumError
-from sensorium.core.picking.material import Gives
-from sensorium.core.readings import Change
-from sensorium.core.sensing.directives import Directive, Emit, Fail, Record
-from sensorium.core.signals import Attention
+from sensorium.model.directives import Directive, Emit, Fail, Record
+from sensorium.model.errors import SensoriumError
+from sensorium.model.material import Gives
+from sensorium.model.readings import Change
+from sensorium.model.signals import Attention
 from sensorium.sensors.contract import Context, PollingSensor
 from sensorium.system.children.environment import child_environment
 from sensorium.system.children.process import run_child

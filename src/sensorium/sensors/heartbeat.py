@@ -4,11 +4,11 @@ from typing import Any
 
 from pydantic import Field
 
-from sensorium.core.durations import show_duration
-from sensorium.core.picking.material import Gives
-from sensorium.core.sensing.directives import Emit, Record, Schedule
-from sensorium.core.settings import Duration
-from sensorium.core.signals import HEARTBEAT, Signal, rfc3339
+from sensorium.model.directives import Emit, Record, Schedule
+from sensorium.model.durations import show_duration
+from sensorium.model.material import Gives
+from sensorium.model.settings import Duration
+from sensorium.model.signals import HEARTBEAT, Signal, rfc3339
 from sensorium.sensors.contract import Context, Sensor
 from sensorium.system.execution import Reach
 

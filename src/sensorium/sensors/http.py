@@ -10,11 +10,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from sensorium.core.errors import BadInput
-from sensorium.core.markup import decode_html
-from sensorium.core.picking.material import Document, Gives
-from sensorium.core.readings import Condition, Value
-from sensorium.core.sensing.directives import Directive, Emit, Record
+from sensorium.model.directives import Directive, Emit, Record
+from sensorium.model.errors import BadInput
+from sensorium.model.material import Document, Gives
+from sensorium.model.readings import Condition, Value
+from sensorium.pipeline.pick.markup import decode_html
 from sensorium.sensors.contract import Context, Sources
 from sensorium.sensors.parts.fetching import FetchingSensor, Unobservable
 from sensorium.system.http import MAX_BODY_BYTES, HttpError, NotSent, Reply, retry_after

@@ -15,13 +15,13 @@ from weakref import WeakKeyDictionary
 
 from pydantic import Field, field_validator
 
-from sensorium.core.durations import show_duration
-from sensorium.core.errors import BadInput
-from sensorium.core.logs.decoding import codec_of
-from sensorium.core.sensing.directives import Directive, Fail, Listen, Notice, Record, Schedule
-from sensorium.core.settings import Duration
-from sensorium.core.signals import Signal
-from sensorium.core.text import one_line
+from sensorium.model.directives import Directive, Fail, Listen, Notice, Record, Schedule
+from sensorium.model.durations import show_duration
+from sensorium.model.errors import BadInput
+from sensorium.model.settings import Duration
+from sensorium.model.signals import Signal
+from sensorium.model.text import one_line
+from sensorium.pipeline.logs.decoding import codec_of
 from sensorium.sensors.contract import Context, Sensor, Sources
 from sensorium.sensors.parts.lines import LINES_SKIPPED, STALLED, LineReader, LineSettings, Taken, last_lines
 from sensorium.sensors.parts.silence import Silence

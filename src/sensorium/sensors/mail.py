@@ -17,15 +17,15 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, Field
 
-from sensorium.core.digests import digest
-from sensorium.core.errors import BadInput, SensoriumError, suggestion
-from sensorium.core.picking.material import Gives
-from sensorium.core.records import load_record
-from sensorium.core.sensing.directives import Directive, Emit, Fail, Notice, Record, Schedule
-from sensorium.core.sensing.health import FAILURES_BEFORE_NOTICE
-from sensorium.core.settings import Duration
-from sensorium.core.signals import Signal
-from sensorium.core.text import cut, one_line
+from sensorium.model.digests import digest
+from sensorium.model.directives import Directive, Emit, Fail, Notice, Record, Schedule
+from sensorium.model.errors import BadInput, SensoriumError, suggestion
+from sensorium.model.health import FAILURES_BEFORE_NOTICE
+from sensorium.model.material import Gives
+from sensorium.model.records import load_record
+from sensorium.model.settings import Duration
+from sensorium.model.signals import Signal
+from sensorium.model.text import cut, one_line
 from sensorium.sensors.contract import Context, PollingSensor
 from sensorium.sensors.parts.endpoints import Endpoint, client_tls, connection_problem
 from sensorium.sensors.parts.mail_message import message_data

@@ -18,16 +18,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from sensorium.core.digests import digest
-from sensorium.core.errors import BadInput, SensoriumError
-from sensorium.core.picking.material import Gives, Lines
-from sensorium.core.picking.settings import LIMITS
-from sensorium.core.readings import reading_from_json
-from sensorium.core.records import load_record
-from sensorium.core.sensing.directives import Directive, Emit, Listen, Notice, Record
-from sensorium.core.settings import Texts
-from sensorium.core.signals import Attention, Signal
-from sensorium.core.text import cut, one_line
+from sensorium.model.digests import digest
+from sensorium.model.directives import Directive, Emit, Listen, Notice, Record
+from sensorium.model.errors import BadInput, SensoriumError
+from sensorium.model.material import Gives, Lines
+from sensorium.model.readings import reading_from_json
+from sensorium.model.records import load_record
+from sensorium.model.settings import Texts
+from sensorium.model.signals import Attention, Signal
+from sensorium.model.text import cut, one_line
+from sensorium.pipeline.pick.settings import LIMITS
 from sensorium.sensors.contract import Context, Sensor
 from sensorium.sensors.parts.endpoints import Endpoint, client_tls, connection_problem
 from sensorium.system.execution import Reach

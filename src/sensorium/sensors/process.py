@@ -9,12 +9,12 @@ from typing import Any
 import psutil
 from pydantic import Field, field_validator
 
-from sensorium.core.errors import BadInput
-from sensorium.core.picking.material import Gives
-from sensorium.core.readings import Condition
-from sensorium.core.regexes import Regex, SearchTooSlow, check_dialect
-from sensorium.core.sensing.directives import Directive, Emit, Fail, Record
-from sensorium.core.settings import Duration
+from sensorium.model.directives import Directive, Emit, Fail, Record
+from sensorium.model.errors import BadInput
+from sensorium.model.material import Gives
+from sensorium.model.readings import Condition
+from sensorium.model.regexes import Regex, SearchTooSlow, check_dialect
+from sensorium.model.settings import Duration
 from sensorium.sensors.contract import Context, PollingSensor
 from sensorium.system.children import watchdog
 from sensorium.system.execution import Reach

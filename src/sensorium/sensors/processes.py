@@ -9,11 +9,11 @@ from typing import Any
 import psutil
 from pydantic import Field
 
-from sensorium.core.picking.material import Gives
-from sensorium.core.readings import Change
-from sensorium.core.sensing.directives import Directive, Emit, Record
-from sensorium.core.settings import Duration, Texts
-from sensorium.core.signals import Attention
+from sensorium.model.directives import Directive, Emit, Record
+from sensorium.model.material import Gives
+from sensorium.model.readings import Change
+from sensorium.model.settings import Duration, Texts
+from sensorium.model.signals import Attention
 from sensorium.sensors.contract import Context, PollingSensor
 from sensorium.system.execution import Reach
 

@@ -9,13 +9,13 @@ from urllib.parse import urlencode
 
 from pydantic import AfterValidator, Field, model_validator
 
-from sensorium.core.errors import BadInput, suggestion
-from sensorium.core.picking.material import Gives
-from sensorium.core.readings import Value
-from sensorium.core.regexes import Regex
-from sensorium.core.sensing.directives import Directive, Emit, Notice, Record
-from sensorium.core.signals import Attention, Signal
-from sensorium.core.text import cut, one_line
+from sensorium.model.directives import Directive, Emit, Notice, Record
+from sensorium.model.errors import BadInput, suggestion
+from sensorium.model.material import Gives
+from sensorium.model.readings import Value
+from sensorium.model.regexes import Regex
+from sensorium.model.signals import Attention, Signal
+from sensorium.model.text import cut, one_line
 from sensorium.sensors.parts.fetching import FetchingSensor, Unobservable
 from sensorium.system.http import Reply
 from sensorium.system.secret_references import Url

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import field_validator
 
-from sensorium.core.errors import BadInput
-from sensorium.core.readings import Condition, Reading, Value
-from sensorium.core.sensing.directives import Directive, Emit, Fail, Notice
-from sensorium.core.sensing.script_output import MAX_REMARKS, Output, parse_output
-from sensorium.core.signals import Attention, Signal
+from sensorium.model.directives import Directive, Emit, Fail, Notice
+from sensorium.model.errors import BadInput
+from sensorium.model.readings import Condition, Reading, Value
+from sensorium.model.signals import Attention, Signal
+from sensorium.pipeline.script_output import MAX_REMARKS, Output, parse_output
 from sensorium.sensors.contract import Context, PollingSensor
 from sensorium.sensors.parts.launching import ChildSettings, Launcher
 from sensorium.system.children.outcome import Finished, end_of

@@ -10,12 +10,12 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from sensorium.core.errors import BadInput
-from sensorium.core.logs.causes import find_cause
-from sensorium.core.logs.decoding import BOM_BYTES, after_last, codec_of
-from sensorium.core.sensing.directives import Directive, Emit, Fail, Listen, Record, Retire, Schedule
-from sensorium.core.sensing.health import FAILURES_BEFORE_NOTICE, backoff
-from sensorium.core.signals import Signal
+from sensorium.model.directives import Directive, Emit, Fail, Listen, Record, Retire, Schedule
+from sensorium.model.errors import BadInput
+from sensorium.model.health import FAILURES_BEFORE_NOTICE, backoff
+from sensorium.model.signals import Signal
+from sensorium.pipeline.logs.causes import find_cause
+from sensorium.pipeline.logs.decoding import BOM_BYTES, after_last, codec_of
 from sensorium.sensors.contract import Context, Sensor
 from sensorium.sensors.parts.launching import CommandLine, CommandSettings, Launcher
 from sensorium.sensors.parts.lines import LineReader, LineSettings, last_lines

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
-from sensorium.core.errors import BadInput
+from sensorium.model.errors import BadInput
 from sensorium.system.paths import expand
 
 

@@ -23,10 +23,10 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 from weakref import WeakKeyDictionary
 
-from sensorium.core.durations import show_duration
-from sensorium.core.errors import BadInput, SensoriumError
-from sensorium.core.markup import decode, decode_html, visible_text
-from sensorium.core.text import one_line
+from sensorium.model.durations import show_duration
+from sensorium.model.errors import BadInput, SensoriumError
+from sensorium.model.text import one_line
+from sensorium.pipeline.pick.markup import decode, decode_html, visible_text
 from sensorium.system.network import is_loopback, proxy_for, tls_context
 
 if TYPE_CHECKING:

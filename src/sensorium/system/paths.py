@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
-from sensorium.core.errors import BadInput, SensoriumError
+from sensorium.model.errors import BadInput, SensoriumError
 
 PROJECT_FILE = "sensorium.yaml"
 USER_SCOPE = ""

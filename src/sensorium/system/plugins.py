@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pkgutil import iter_modules, resolve_name
 from typing import Generic, TypeVar
 
-from sensorium.core.errors import BadInput, suggestion
+from sensorium.model.errors import BadInput, suggestion
 from sensorium.system.stalls import Stalled, step
 
 T = TypeVar("T")

@@ -8,8 +8,8 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from pydantic import AfterValidator
 
-from sensorium.core.errors import BadInput, SensoriumError
-from sensorium.core.text import Masker
+from sensorium.model.errors import BadInput, SensoriumError
+from sensorium.model.text import Masker
 from sensorium.system.execution import ExecutionContext
 from sensorium.system.http import NotSent, check_url, shown_url
 

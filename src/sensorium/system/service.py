@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from sensorium.core.errors import SensoriumError
+from sensorium.model.errors import SensoriumError
 from sensorium.system.paths import Home, file_name, xdg
 from sensorium.system.privacy import access_advice
 

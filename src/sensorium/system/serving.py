@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
-from sensorium.core.errors import SensoriumError
+from sensorium.model.errors import SensoriumError
 
 if TYPE_CHECKING:
     import uvicorn

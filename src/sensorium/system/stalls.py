@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from sensorium.core.errors import SensoriumError
+from sensorium.model.errors import SensoriumError
 
 T = TypeVar("T")
 

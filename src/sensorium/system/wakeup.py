@@ -9,7 +9,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-_FOLDER = "bells"  # The name that release 0.1.0 uses.
+_FOLDER = "wakeup"
 
 
 class WakeupPipe:

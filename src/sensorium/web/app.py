@@ -16,12 +16,12 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from sensorium.control.configuring import approvals
-from sensorium.control.configuring.lookup import NoSuchSensor
-from sensorium.control.context import AppContext
-from sensorium.core.errors import BadInput, SensoriumError
-from sensorium.runtime.lifetime import is_up
-from sensorium.runtime.liveness import frozen_runtime
+from sensorium.api.configuring import approvals
+from sensorium.api.configuring.lookup import NoSuchSensor
+from sensorium.api.context import AppContext
+from sensorium.daemon.lifetime import is_up
+from sensorium.daemon.liveness import frozen_runtime
+from sensorium.model.errors import BadInput, SensoriumError
 from sensorium.web.access import AccessControl
 from sensorium.web.request import Header, NotFound, PageRequest
 from sensorium.web.views import consumers, editing, incidents, metrics, sensors, signals

@@ -9,9 +9,9 @@ from datetime import datetime
 from itertools import pairwise
 from typing import TypeVar
 
-from sensorium.control.reporting.series import Band, Point, Series, series_of
-from sensorium.control.reporting.summaries import SensorSummary
-from sensorium.core.gate import Code
+from sensorium.api.reporting.series import Band, Point, Series, series_of
+from sensorium.api.reporting.summaries import SensorSummary
+from sensorium.pipeline.gate import Code
 
 _MIN_SPAN_SECONDS = 60.0
 _MAX_MAGNITUDE = 1e300

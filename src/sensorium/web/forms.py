@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from sensorium.api.configuring.kinds import Kind, Option
 from sensorium.config.checking import InvalidEntry
 from sensorium.config.editing import inline
 from sensorium.config.words import parse_settings
-from sensorium.control.configuring.kinds import Kind, Option
-from sensorium.core.errors import BadInput
-from sensorium.core.gate.settings import GateSettings
-from sensorium.core.picking.material import Gives
+from sensorium.model.errors import BadInput
+from sensorium.model.material import Gives
+from sensorium.pipeline.gate.settings import GateSettings
 
 PREFIX = "set."
 """Starts the name of each option's input, since an option may be called anything."""

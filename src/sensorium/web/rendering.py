@@ -9,15 +9,15 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sensorium.control.reporting.summaries import MainDecision, main_decision
-from sensorium.core.consuming.receipts import OWED, Outcome
-from sensorium.core.durations import show_duration
-from sensorium.core.incidents.incident import Attempt, Progress
-from sensorium.core.incidents.wording import tail
-from sensorium.core.text import cut
-from sensorium.journal.commits import Run
-from sensorium.journal.consumer_runs import RunStatus
+from sensorium.api.reporting.summaries import MainDecision, main_decision
+from sensorium.consumers.runs import RunStatus
+from sensorium.incidents.rules.incident import Attempt, Progress
+from sensorium.incidents.rules.wording import tail
 from sensorium.journal.signals import MAX_COUNTED
+from sensorium.model.durations import show_duration
+from sensorium.model.receipts import OWED, Outcome
+from sensorium.model.text import cut
+from sensorium.sensing.commits import Run
 from sensorium.system.paths import USER_SCOPE
 from sensorium.web import charts
 

@@ -6,10 +6,10 @@ from urllib.parse import urlencode
 
 from starlette.responses import HTMLResponse, Response
 
-from sensorium.control.configuring.approvals import Request as ApprovalRequest
-from sensorium.control.context import AppContext
-from sensorium.core.errors import BadInput, SensoriumError
-from sensorium.runtime.liveness import Freeze
+from sensorium.api.configuring.approvals import Request as ApprovalRequest
+from sensorium.api.context import AppContext
+from sensorium.daemon.liveness import Freeze
+from sensorium.model.errors import BadInput, SensoriumError
 from sensorium.system.paths import USER_SCOPE
 from sensorium.web.rendering import TEMPLATES
 

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import sensorium
-from sensorium.runtime.lifetime import runtime_pid
+from sensorium.daemon.lifetime import runtime_pid
 from sensorium.system.paths import Home
 from sensorium.system.wakeup import notify_processes
 from tests.acceptance.commands.steps import emit_many, listen, messages

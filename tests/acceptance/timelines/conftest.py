@@ -1,6 +1,7 @@
 import pytest
 
-from sensorium.runtime import daemon, maintenance
+from sensorium.daemon import daemon
+from sensorium.retention import maintenance
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import pytest
 
 from sensorium import Attention
-from sensorium.control.reporting import health
+from sensorium.api.reporting import health
 from tests.acceptance.timelines.steps import UNGOVERNED, condition
 
 

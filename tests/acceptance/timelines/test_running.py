@@ -2,8 +2,9 @@
 
 import asyncio
 
-from sensorium.control.configuring import sensors
-from sensorium.control.reporting import health
+from sensorium.api.configuring import sensors
+from sensorium.api.reporting import health
+from sensorium.sensing.store import SensorStore
 from sensorium.sensors.script import Script
 from tests.acceptance.timelines.steps import condition
 
@@ -38,7 +39,9 @@ async def test_what_broke_during_a_pause_is_told_when_it_ends(daemon):
     daemon.always(condition(False))
     await daemon.start()
     sensors.pause(daemon.app, "s", 60)
-    ends = daemon.app.journal.sensors.get("", "s").paused_until - daemon.began  # A command goes by real time.
+    ends = (
+        SensorStore(daemon.app.journal).get("", "s").paused_until - daemon.began
+    )  # A command goes by real time.
     await daemon.advance(30)
     daemon.always(condition(True, "api is down"))
     await daemon.advance(120)
@@ -79,7 +82,7 @@ async def test_once_retires_the_sensor_until_it_is_resumed(daemon):
     await daemon.restart()
     await daemon.advance(30)
     assert (daemon.polls(), health.status(daemon.app).sensors[0].state) == (1, "retired")
-    daemon.app.journal.sensors.resume("", "s")
+    SensorStore(daemon.app.journal).resume("", "s")
     await daemon.advance(5)
     assert (daemon.polls(), len(daemon.wakes)) == (2, 2)
 
@@ -130,7 +133,7 @@ async def test_a_user_config_behind_a_broken_link_runs_on(daemon):
 
 async def test_the_background_runtime_ends_after_five_idle_minutes(daemon):
     await daemon.start(listen=False)
-    idle = asyncio.create_task(daemon.daemon.run(idle_exit=True))
+    idle = asyncio.create_task(daemon._daemon.run(idle_exit=True))
     await daemon.advance(295)
     assert not idle.done()
     await daemon.advance(10)
@@ -146,7 +149,7 @@ async def test_a_sensor_that_is_resumed_while_it_retires_runs_again(daemon, monk
     daemon.configure_script(interval=1, once="true")
     daemon.always("echo '3|built'")
     await daemon.start()
-    daemon.app.journal.sensors.resume("", "s")
+    SensorStore(daemon.app.journal).resume("", "s")
     asyncio.get_running_loop().call_later(0.5, ended.set)
     await daemon.advance(2)
     await ended.wait()

@@ -4,8 +4,8 @@ import json
 import os
 
 from sensorium import Signal
-from sensorium.control import listening
-from sensorium.control.reporting.explanations import why
+from sensorium.api import listening
+from sensorium.api.reporting.explanations import why
 from tests.acceptance.timelines.steps import condition
 
 

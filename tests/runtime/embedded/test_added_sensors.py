@@ -7,7 +7,8 @@ from contextlib import closing
 import pytest
 
 from sensorium import Heartbeat, PollingSensor, Runtime, SensoriumError, Signal, sensor
-from sensorium.runtime.stores import open_store
+from sensorium.config.stores import open_store
+from sensorium.sensing.store import SensorStore
 from sensorium.system.confinement import sandbox
 from sensorium.testing import ManualClock
 from tests.cli_harness import eventually, need
@@ -225,4 +226,4 @@ async def test_a_sensor_keeps_the_fingerprint_of_the_first_release_so_that_it_st
     async with Runtime(store) as runtime:
         await runtime.start(made, name="s")
     with closing(open_store(store, store.parent)) as journal:
-        assert journal.sensors.get("", "s").fingerprint == fingerprint
+        assert SensorStore(journal).get("", "s").fingerprint == fingerprint

@@ -12,7 +12,7 @@ import pytest
 from pydantic import BaseModel
 
 from sensorium import Agent, Heartbeat, Runtime, SensoriumError, Signal, on, sensor
-from sensorium.core.consuming.chains import Chains, Link
+from sensorium.consumers.rules.chains import Chains, Link
 from tests.cli_harness import eventually
 
 
@@ -190,7 +190,7 @@ async def test_a_named_agent_resumes_with_its_typed_state_and_what_it_missed(tmp
 
 
 async def test_a_turn_that_is_cut_short_leaves_no_trace_and_comes_again(tmp_path, monkeypatch):
-    monkeypatch.setattr("sensorium.runtime.consuming.loop.FINISH_TIMEOUT", 0.01)
+    monkeypatch.setattr("sensorium.consumers.loop.FINISH_TIMEOUT", 0.01)
 
     class Worker(Agent):
         jobs: int = 0

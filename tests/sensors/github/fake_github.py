@@ -4,7 +4,7 @@ import hashlib
 import json
 
 from sensorium import Runtime
-from sensorium.core.signals import rfc3339
+from sensorium.model.signals import rfc3339
 from sensorium.sensors.github.sensor import GitHub
 from sensorium.testing import ManualClock
 from tests.loopback import Answer, Loopback

@@ -14,9 +14,9 @@ from pydantic import ValidationError
 from standardwebhooks import Webhook as Signer
 
 from sensorium import Context, Runtime, Signal
-from sensorium.core.consuming.wakes import Wake
-from sensorium.core.errors import BadInput
 from sensorium.deliveries.webhook import Webhook as Outbound
+from sensorium.model.errors import BadInput
+from sensorium.model.wakes import Wake
 from sensorium.sensors.webhook import Webhook
 from sensorium.sensors.webhook.bodies import payload_of
 from sensorium.sensors.webhook.events import events_of

@@ -13,10 +13,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sensorium.core.errors import SensoriumError
 from sensorium.journal.database import Database, Row, marks
+from sensorium.model.errors import SensoriumError
 
-FORMAT = 2
+FORMAT = 3
 FORMAT_QUERY = "SELECT value FROM counters WHERE name = 'version'"
 
 _PAGE = 500

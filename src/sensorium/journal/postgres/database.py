@@ -19,12 +19,12 @@ from typing import Any
 
 import psycopg
 
-from sensorium.core.errors import SensoriumError
 from sensorium.journal.database import JournalUnavailable, Row
 from sensorium.journal.migrations import FORMAT, FORMAT_QUERY, Migration, check_format, migrate, stored_format
 from sensorium.journal.postgres.notifications import CHANNEL, listening
 from sensorium.journal.postgres.server import Server
 from sensorium.journal.postgres.session import Session, Statement
+from sensorium.model.errors import SensoriumError
 
 _WRITE_LOCK = Statement(f"SELECT pg_advisory_xact_lock({int.from_bytes(b'sensoriu')})")
 _MAX_MESSAGE_BYTES = 2**20

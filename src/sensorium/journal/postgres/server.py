@@ -12,10 +12,10 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.errors import ConnectionTimeout
 from psycopg.pq import PGconn, Ping
 
-from sensorium.core.durations import parse_duration
-from sensorium.core.errors import BadInput, SensoriumError
-from sensorium.core.text import Masker, one_line
 from sensorium.journal.database import JournalUnavailable
+from sensorium.model.durations import parse_duration
+from sensorium.model.errors import BadInput, SensoriumError
+from sensorium.model.text import Masker, one_line
 
 LEASE_SECONDS = 15.0
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sensorium.core.errors import BadInput
-from sensorium.core.markup import decode, visible_text
+from sensorium.model.errors import BadInput
+from sensorium.pipeline.pick.markup import decode, visible_text
 
 MAX_EXPANDED_CHARS = 50_000_000
 

@@ -7,12 +7,12 @@ from urllib.parse import urljoin
 
 from pydantic import Field
 
-from sensorium.core.errors import BadInput
-from sensorium.core.picking.material import Gives
-from sensorium.core.sensing.directives import Directive, Emit, Record
-from sensorium.core.settings import Duration
-from sensorium.core.signals import Signal
-from sensorium.core.text import cut, one_line
+from sensorium.model.directives import Directive, Emit, Record
+from sensorium.model.errors import BadInput
+from sensorium.model.material import Gives
+from sensorium.model.settings import Duration
+from sensorium.model.signals import Signal
+from sensorium.model.text import cut, one_line
 from sensorium.sensors.contract import Sources
 from sensorium.sensors.feed.formats import Item, Text, parse_feed, parse_xml
 from sensorium.sensors.feed.identity import Hashes, hashes_of, new_items, short_hash

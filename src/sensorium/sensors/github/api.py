@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urljoin
 
-from sensorium.core.errors import SensoriumError
-from sensorium.core.text import MASK, one_line
+from sensorium.model.errors import SensoriumError
+from sensorium.model.text import MASK, one_line
 from sensorium.sensors.github.login import ADVICE, gh_token
 from sensorium.system.execution import ExecutionContext
 from sensorium.system.http import MAX_WAIT_SECONDS, Http, Reply, origin, retry_after

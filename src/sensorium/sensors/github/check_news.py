@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote
 
-from sensorium.core.digests import digest
-from sensorium.core.signals import Attention, Signal
+from sensorium.model.digests import digest
+from sensorium.model.signals import Attention, Signal
 from sensorium.sensors.github.checks import FAILURES, PASSING, Check, read_checks, required_checks
 from sensorium.sensors.github.repository import Repository
 

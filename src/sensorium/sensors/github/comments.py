@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from typing import Any
 
-from sensorium.core.digests import digest
-from sensorium.core.signals import Signal
-from sensorium.core.text import cut
+from sensorium.model.digests import digest
+from sensorium.model.signals import Signal
+from sensorium.model.text import cut
 from sensorium.sensors.github.api import Forbidden
 from sensorium.sensors.github.repository import Repository, timestamp
 

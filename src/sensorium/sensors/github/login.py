@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from sensorium.core.errors import SensoriumError
+from sensorium.model.errors import SensoriumError
 from sensorium.system.children.environment import child_environment
 from sensorium.system.children.outcome import show_status
 from sensorium.system.children.process import run_child

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from sensorium.core.sensing.directives import Directive, Emit, Record
-from sensorium.core.signals import Signal
-from sensorium.core.text import one_line
+from sensorium.model.directives import Directive, Emit, Record
+from sensorium.model.signals import Signal
+from sensorium.model.text import one_line
 from sensorium.sensors.github.api import GitHubApi
 from sensorium.sensors.github.repository import timestamp
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from sensorium.core.sensing.directives import Directive, Emit, Record, Retire
-from sensorium.core.signals import Attention, Signal
+from sensorium.model.directives import Directive, Emit, Record, Retire
+from sensorium.model.signals import Attention, Signal
 from sensorium.sensors.github.check_news import check_news
 from sensorium.sensors.github.comments import Comments
 from sensorium.sensors.github.repository import Repository

@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from sensorium.core.sensing.directives import Directive, Retire
+from sensorium.model.directives import Directive, Retire
 from sensorium.sensors.github.check_news import check_news
 from sensorium.sensors.github.repository import Repository
 

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from sensorium.core.sensing.directives import Directive, Emit, Fail, Record
-from sensorium.core.signals import Signal
-from sensorium.core.text import one_line
+from sensorium.model.directives import Directive, Emit, Fail, Record
+from sensorium.model.signals import Signal
+from sensorium.model.text import one_line
 from sensorium.sensors.github.api import Forbidden, GitHubApi
 from sensorium.sensors.github.targets import Target
 

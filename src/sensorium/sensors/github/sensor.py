@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from sensorium.core.durations import show_duration
-from sensorium.core.errors import BadInput, SensoriumError
-from sensorium.core.picking.material import Gives
-from sensorium.core.sensing.directives import Directive, Fail, Record, Schedule
-from sensorium.core.settings import Duration, Texts
+from sensorium.model.directives import Directive, Fail, Record, Schedule
+from sensorium.model.durations import show_duration
+from sensorium.model.errors import BadInput, SensoriumError
+from sensorium.model.material import Gives
+from sensorium.model.settings import Duration, Texts
 from sensorium.sensors.contract import Context, PollingSensor, Sources
 from sensorium.sensors.github.api import GitHubApi, Refused
 from sensorium.sensors.github.comments import Comments

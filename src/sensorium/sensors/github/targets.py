@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from sensorium.core.errors import BadInput
+from sensorium.model.errors import BadInput
 
 NOTIFICATIONS = "notifications"
 

@@ -20,9 +20,9 @@ from mcp.shared.message import SessionMessage
 from mcp.types import CONNECTION_CLOSED, Implementation, JSONRPCNotification
 from pydantic import ValidationError
 
-from sensorium.core.durations import show_duration
-from sensorium.core.errors import SensoriumError, explained, suggestion
-from sensorium.core.text import one_line
+from sensorium.model.durations import show_duration
+from sensorium.model.errors import SensoriumError, explained, suggestion
+from sensorium.model.text import one_line
 from sensorium.sensors.contract import Context
 from sensorium.sensors.mcp.sensor import Mcp
 from sensorium.sensors.mcp.transports import HttpTransport, StdioTransport

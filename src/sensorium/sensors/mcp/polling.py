@@ -9,9 +9,9 @@ from typing import Any
 from mcp import Client
 from mcp.types import CallToolResult
 
-from sensorium.core.picking.material import Document
-from sensorium.core.sensing.directives import Directive, Emit, Fail, Record
-from sensorium.core.text import cut
+from sensorium.model.directives import Directive, Emit, Fail, Record
+from sensorium.model.material import Document
+from sensorium.model.text import cut
 from sensorium.sensors.contract import Context
 from sensorium.sensors.mcp.connection import Connection, ServerError, listed, not_offered
 from sensorium.sensors.mcp.sensor import Mcp

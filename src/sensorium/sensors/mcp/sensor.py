@@ -8,9 +8,9 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 from pydantic_core import to_jsonable_python
 
-from sensorium.core.errors import BadInput
-from sensorium.core.picking.material import Gives
-from sensorium.core.sensing.directives import Directive
+from sensorium.model.directives import Directive
+from sensorium.model.errors import BadInput
+from sensorium.model.material import Gives
 from sensorium.sensors.contract import Context, PollingSensor
 from sensorium.sensors.parts.launching import CommandLine, CommandSettings
 from sensorium.system.execution import Reach

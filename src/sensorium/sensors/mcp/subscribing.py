@@ -14,15 +14,15 @@ from mcp import Client
 from mcp.shared.inbound import find_invalid_x_mcp_header, mcp_param_headers, x_mcp_header_map
 from mcp.types import INVALID_PARAMS, PaginatedRequestParams
 
-from sensorium.core.digests import digest
-from sensorium.core.errors import BadInput
-from sensorium.core.patterns import check_type
-from sensorium.core.picking.lists import summary_of
-from sensorium.core.readings import reading_from_json
-from sensorium.core.sensing.directives import TICK, Directive, Emit, Fail, Listen, Notice, Record, Schedule
-from sensorium.core.sensing.health import backoff
-from sensorium.core.signals import MAX_SUMMARY_CHARS, Attention, Signal
-from sensorium.core.text import one_line
+from sensorium.model.digests import digest
+from sensorium.model.directives import TICK, Directive, Emit, Fail, Listen, Notice, Record, Schedule
+from sensorium.model.errors import BadInput
+from sensorium.model.health import backoff
+from sensorium.model.patterns import check_type
+from sensorium.model.readings import reading_from_json
+from sensorium.model.signals import MAX_SUMMARY_CHARS, Attention, Signal
+from sensorium.model.text import one_line
+from sensorium.pipeline.pick.lists import summary_of
 from sensorium.sensors.contract import Context
 from sensorium.sensors.mcp.connection import Connection, ServerError, listed, not_offered
 from sensorium.sensors.mcp.sensor import Mcp

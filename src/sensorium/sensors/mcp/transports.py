@@ -13,7 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
-from sensorium.core.text import Masker, one_line
+from sensorium.model.text import Masker, one_line
 from sensorium.sensors.contract import Context
 from sensorium.sensors.mcp.sensor import Mcp
 from sensorium.sensors.parts.launching import Launcher

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
-from sensorium.core.errors import BadInput, SensoriumError
+from sensorium.model.errors import BadInput, SensoriumError
 from sensorium.system.network import tls_context
 
 

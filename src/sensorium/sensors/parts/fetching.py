@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import Field
 
-from sensorium.core.errors import SensoriumError
-from sensorium.core.sensing.directives import Directive, Fail
+from sensorium.model.directives import Directive, Fail
+from sensorium.model.errors import SensoriumError
 from sensorium.sensors.contract import Context, PollingSensor
 from sensorium.system.execution import Reach
 from sensorium.system.http import MAX_BODY_BYTES, Http, Reply, retry_after

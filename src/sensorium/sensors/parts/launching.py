@@ -11,10 +11,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from sensorium.core.durations import show_duration
-from sensorium.core.errors import BadInput
-from sensorium.core.sensing.directives import Record
-from sensorium.core.text import cut
+from sensorium.model.directives import Record
+from sensorium.model.durations import show_duration
+from sensorium.model.errors import BadInput
+from sensorium.model.text import cut
 from sensorium.sensors.contract import Context, Sensor
 from sensorium.system.children.environment import child_environment
 from sensorium.system.children.process import CannotStart, Child

@@ -7,15 +7,15 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from sensorium.core.errors import BadInput
-from sensorium.core.logs.decoding import Encoding, after_last, returns_as_newlines
-from sensorium.core.logs.entries import Split, split_entries
-from sensorium.core.picking.material import Gives, Lines
-from sensorium.core.picking.settings import LIMITS
-from sensorium.core.sensing.directives import Directive, Emit, Notice, Record
-from sensorium.core.settings import Duration
-from sensorium.core.signals import Attention, Signal
-from sensorium.core.text import as_displayed, cut, ends_lines_with_return, one_line
+from sensorium.model.directives import Directive, Emit, Notice, Record
+from sensorium.model.errors import BadInput
+from sensorium.model.material import Gives, Lines
+from sensorium.model.settings import Duration
+from sensorium.model.signals import Attention, Signal
+from sensorium.model.text import as_displayed, cut, ends_lines_with_return, one_line
+from sensorium.pipeline.logs.decoding import Encoding, after_last, returns_as_newlines
+from sensorium.pipeline.logs.entries import Split, split_entries
+from sensorium.pipeline.pick.settings import LIMITS
 from sensorium.sensors.contract import Context, Sensor
 from sensorium.system.clock import EARLY
 

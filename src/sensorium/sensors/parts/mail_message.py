@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sensorium.core.markup import visible_text
-from sensorium.core.text import cut, one_line
+from sensorium.model.text import cut, one_line
+from sensorium.pipeline.pick.markup import visible_text
 
 if TYPE_CHECKING:
     from imap_tools import MailMessage

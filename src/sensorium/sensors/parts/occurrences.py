@@ -6,10 +6,10 @@ from collections.abc import Callable
 from datetime import UTC, date, datetime, time, tzinfo
 from typing import Any, TypedDict
 
-from sensorium.core.digests import digest
-from sensorium.core.errors import BadInput
-from sensorium.core.markup import decode
-from sensorium.core.text import cut, one_line
+from sensorium.model.digests import digest
+from sensorium.model.errors import BadInput
+from sensorium.model.text import cut, one_line
+from sensorium.pipeline.pick.markup import decode
 
 DAY = 86_400
 MAX_OCCURRENCES = 5000

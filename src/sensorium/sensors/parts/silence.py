@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from sensorium.core.durations import show_duration
-from sensorium.core.readings import Condition
-from sensorium.core.sensing.directives import Directive, Emit
-from sensorium.core.text import cut
+from sensorium.model.directives import Directive, Emit
+from sensorium.model.durations import show_duration
+from sensorium.model.readings import Condition
+from sensorium.model.text import cut
 from sensorium.system.clock import EARLY, Clock
 
 SILENCE = "silence"

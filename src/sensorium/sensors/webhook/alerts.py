@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from sensorium.core.digests import digest
-from sensorium.core.readings import Condition, reading_from_json
-from sensorium.core.signals import Signal
-from sensorium.core.text import cut
+from sensorium.model.digests import digest
+from sensorium.model.readings import Condition, reading_from_json
+from sensorium.model.signals import Signal
+from sensorium.model.text import cut
 from sensorium.sensors.webhook.bodies import text_at
 
 MAX_FIRING = 10_000

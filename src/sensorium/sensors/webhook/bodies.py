@@ -10,9 +10,9 @@ from email.policy import HTTP
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
-from sensorium.core.errors import BadInput
-from sensorium.core.markup import decode
-from sensorium.core.sensing.storable import storable
+from sensorium.model.errors import BadInput
+from sensorium.pipeline.pick.markup import decode
+from sensorium.pipeline.storable import storable
 from sensorium.sensors.webhook.authentication import Headers
 
 MAX_FORM_FIELDS = 10_000

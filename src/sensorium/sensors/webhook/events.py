@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
-from sensorium.core.errors import BadInput
-from sensorium.core.readings import reading_from_json
-from sensorium.core.sensing.intake import MAX_DATA_BYTES
-from sensorium.core.signals import Attention, Signal
+from sensorium.model.errors import BadInput
+from sensorium.model.readings import reading_from_json
+from sensorium.model.signals import Attention, Signal
+from sensorium.pipeline.intake import MAX_DATA_BYTES
 from sensorium.sensors.webhook.alerts import Alert, alerts_of
 from sensorium.sensors.webhook.authentication import Headers
 from sensorium.sensors.webhook.senders import fact_fields, summary_of

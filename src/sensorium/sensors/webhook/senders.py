@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from sensorium.core.digests import digest
-from sensorium.core.errors import BadInput
-from sensorium.core.patterns import check_type
-from sensorium.core.signals import Attention
-from sensorium.core.text import cut
+from sensorium.model.digests import digest
+from sensorium.model.errors import BadInput
+from sensorium.model.patterns import check_type
+from sensorium.model.signals import Attention
+from sensorium.model.text import cut
 from sensorium.sensors.webhook.authentication import Headers
 from sensorium.sensors.webhook.bodies import text_at
 

@@ -13,10 +13,10 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from sensorium.core.errors import BadInput
-from sensorium.core.picking.material import Gives
-from sensorium.core.sensing.directives import Directive, Emit, Record
-from sensorium.core.signals import Signal
+from sensorium.model.directives import Directive, Emit, Record
+from sensorium.model.errors import BadInput
+from sensorium.model.material import Gives
+from sensorium.model.signals import Signal
 from sensorium.sensors.contract import Context, Sensor
 from sensorium.sensors.webhook.alerts import Alert, conditions_of
 from sensorium.sensors.webhook.authentication import Headers, claims_signature, has_token, is_signed

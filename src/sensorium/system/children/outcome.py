@@ -4,7 +4,7 @@ import signal
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from sensorium.core.text import Masker
+from sensorium.model.text import Masker
 
 KEPT_END = 32 << 10
 NOT_STARTED = 127
@@ -35,7 +35,7 @@ class Finished:
 
     def reason(self, secrets: Collection[str] = ()) -> str:
         """How it ended, and the cause that stderr gives, or else its end."""
-        from sensorium.core.logs.causes import find_cause
+        from sensorium.pipeline.logs.causes import find_cause
 
         said = find_cause(Masker(secrets).text(self.stderr)) or end_of(self.stderr, 300, secrets)
         return f"{self.how}: {said}" if said else self.how

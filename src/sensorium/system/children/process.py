@@ -16,8 +16,8 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Self
 
-from sensorium.core.durations import show_duration
-from sensorium.core.errors import SensoriumError
+from sensorium.model.durations import show_duration
+from sensorium.model.errors import SensoriumError
 from sensorium.system.children.outcome import KEPT_END, NOT_STARTED, Finished
 from sensorium.system.children.watchdog import WATCHDOG
 

@@ -11,8 +11,8 @@ from typing import Annotated, Any
 from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator
 
-from sensorium.core.errors import BadInput
-from sensorium.core.settings import Texts
+from sensorium.model.errors import BadInput
+from sensorium.model.settings import Texts
 from sensorium.system.fields import ConfigPath
 
 MAX_ALTERNATIVES = 1000

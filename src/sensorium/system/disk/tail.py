@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any
 from zlib import crc32
 
-from sensorium.core.logs.decoding import BOM_BYTES
+from sensorium.pipeline.logs.decoding import BOM_BYTES
 
 CHUNK = 1 << 20
 

@@ -2,12 +2,12 @@
 
 from starlette.responses import Response
 
-from sensorium.control import deliveries
-from sensorium.control.configuring import approvals
-from sensorium.control.reporting.consumers import backlogs
-from sensorium.control.reporting.deliveries import delivery_history
-from sensorium.control.reporting.health import status
-from sensorium.core.errors import SensoriumError
+from sensorium.api import deliveries
+from sensorium.api.configuring import approvals
+from sensorium.api.reporting.consumers import backlogs
+from sensorium.api.reporting.deliveries import delivery_history
+from sensorium.api.reporting.health import status
+from sensorium.model.errors import SensoriumError
 from sensorium.web.request import NotFound, PageRequest, changed
 from sensorium.web.views.sensors import start_watching
 

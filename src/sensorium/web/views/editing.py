@@ -9,16 +9,16 @@ from pathlib import Path
 
 from starlette.responses import Response
 
+from sensorium.api.analysis.dry_run import Trial, try_out
+from sensorium.api.configuring import entries, kinds, scripts
+from sensorium.api.configuring.add_or_edit import TrialPolicy, add_or_edit
+from sensorium.api.configuring.edit import Edit, Mode
+from sensorium.api.configuring.lookup import declaring_scope, find, find_valid
+from sensorium.api.configuring.scope_file import ScopeFile
+from sensorium.api.context import AppContext
+from sensorium.api.reporting.health import status
 from sensorium.config.checking import InvalidEntry
 from sensorium.config.specs import SCRIPT, kind_names
-from sensorium.control.analysis.dry_run import Trial, try_out
-from sensorium.control.configuring import entries, kinds, scripts
-from sensorium.control.configuring.add_or_edit import TrialPolicy, add_or_edit
-from sensorium.control.configuring.edit import Edit, Mode
-from sensorium.control.configuring.lookup import declaring_scope, find, find_valid
-from sensorium.control.configuring.scope_file import ScopeFile
-from sensorium.control.context import AppContext
-from sensorium.control.reporting.health import status
 from sensorium.web import forms
 from sensorium.web.rendering import EXAMPLE_SCRIPT
 from sensorium.web.request import PageRequest, changed

@@ -5,11 +5,11 @@ from functools import cached_property
 
 from starlette.responses import Response
 
-from sensorium.control.context import AppContext
-from sensorium.control.reporting.consumers import ConsumerDetail, backlogs
-from sensorium.control.reporting.health import ConsumerStatus, SensorStatus, Status, status
-from sensorium.control.reporting.incidents import IncidentStatus, incidents, resolved_incidents
-from sensorium.core.consuming.receipts import Role
+from sensorium.api.context import AppContext
+from sensorium.api.reporting.consumers import ConsumerDetail, backlogs
+from sensorium.api.reporting.health import ConsumerStatus, SensorStatus, Status, status
+from sensorium.api.reporting.incidents import IncidentStatus, incidents, resolved_incidents
+from sensorium.model.receipts import Role
 from sensorium.web.request import PageRequest
 
 _OPEN_LISTED = 50

@@ -8,9 +8,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.responses import Response
 
-from sensorium.control.reporting.health import Status, status
-from sensorium.control.reporting.incidents import State, count_unresolved
-from sensorium.core.incidents.incident import Kind
+from sensorium.api.reporting.health import Status, status
+from sensorium.api.reporting.incidents import State, count_unresolved
+from sensorium.incidents.rules.incident import Kind
 from sensorium.web.request import PageRequest
 
 Family = type[CounterMetricFamily] | type[GaugeMetricFamily]

@@ -4,17 +4,17 @@ from collections import Counter
 
 from starlette.responses import Response
 
-from sensorium.control import muting
-from sensorium.control.configuring import scripts, sensors
-from sensorium.control.configuring.lookup import NoSuchSensor, declaring_scope
-from sensorium.control.context import AppContext
-from sensorium.control.reporting.explanations import signal_outcomes
-from sensorium.control.reporting.health import SensorStatus, Status, status
-from sensorium.control.reporting.series import wake_times
-from sensorium.control.reporting.summaries import sensor_summaries
-from sensorium.core.durations import parse_duration
-from sensorium.core.errors import BadInput, SensoriumError
-from sensorium.runtime.lifetime import start_runtime
+from sensorium.api import muting
+from sensorium.api.configuring import scripts, sensors
+from sensorium.api.configuring.lookup import NoSuchSensor, declaring_scope
+from sensorium.api.context import AppContext
+from sensorium.api.reporting.explanations import signal_outcomes
+from sensorium.api.reporting.health import SensorStatus, Status, status
+from sensorium.api.reporting.series import wake_times
+from sensorium.api.reporting.summaries import sensor_summaries
+from sensorium.daemon.lifetime import start_runtime
+from sensorium.model.durations import parse_duration
+from sensorium.model.errors import BadInput, SensoriumError
 from sensorium.system.paths import USER_SCOPE
 from sensorium.web import charts, forms
 from sensorium.web.request import PageRequest, changed

@@ -2,12 +2,12 @@
 
 from starlette.responses import Response
 
-from sensorium.control import signals
-from sensorium.control.reporting.explanations import signal_outcomes
-from sensorium.control.reporting.timeline import Timeline, timeline
-from sensorium.core.errors import BadInput, SensoriumError
-from sensorium.core.patterns import Pattern
-from sensorium.core.signals import Attention, sensor_source
+from sensorium.api import signals
+from sensorium.api.reporting.explanations import signal_outcomes
+from sensorium.api.reporting.timeline import Timeline, timeline
+from sensorium.model.errors import BadInput, SensoriumError
+from sensorium.model.patterns import Pattern
+from sensorium.model.signals import Attention, sensor_source
 from sensorium.web.request import PageRequest
 
 

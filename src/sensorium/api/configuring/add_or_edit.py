@@ -1,0 +1,144 @@
+"""The one operation by which the command, the page and MCP add or edit an entry.
+
+It drafts the entry, tries it, saves it and waits for its start. A person's entry is drafted and saved by
+`entries`, and an agent's by `agents`.
+"""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from sensorium.api.analysis.dry_run import Trial, try_out
+from sensorium.api.configuring import agents, entries, scripts
+from sensorium.api.configuring.edit import Edit, Mode
+from sensorium.api.configuring.lookup import declaring_scope
+from sensorium.api.configuring.scope_file import ScopeFile
+from sensorium.api.configuring.starting import await_start
+from sensorium.api.context import AppContext
+from sensorium.config.checking import InvalidEntry
+from sensorium.config.dependencies import resolve_dependencies
+from sensorium.config.layers import check_name
+from sensorium.config.permissions import leaves_sandbox
+from sensorium.config.plan import SensorSpec
+from sensorium.config.specs import AnySpec
+from sensorium.sensing.store import SensorStore
+from sensorium.system.paths import USER_SCOPE
+
+MAX_AGENT_TRIAL_SECONDS = 35.0
+"""With the wait for a sensor's start, this keeps a tool call within the minute that hosts allow it."""
+
+_START_TIMEOUT = 15.0
+
+
+class TrialPolicy(Enum):
+    """What a trial run of the sensor decides."""
+
+    REQUIRED = auto()
+    """The entry is saved only if its trial passes."""
+    ADVISORY = auto()
+    """It is saved whatever the trial shows."""
+    ONLY = auto()
+    """It is tried, and never saved."""
+    SKIPPED = auto()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of an edit."""
+
+    spec: AnySpec
+    trial: Trial | None
+    saved: bool = False
+    started: bool = False
+    """A new sensor has taken its first look."""
+
+
+def add_or_edit(
+    app: AppContext,
+    edit: Edit,
+    policy: TrialPolicy = TrialPolicy.REQUIRED,
+    before_save: Callable[[Trial | None], object] | None = None,
+) -> Outcome:
+    """Carry out an edit, or raise `InvalidEntry` and change nothing."""
+    check_name(edit.name)
+    with ExitStack() as unless_saved:
+        drafted = _draft(app, edit, unless_saved)
+        spec = drafted.spec
+        _check_dependencies(app, spec)
+        trial = _trial(app, edit, drafted, policy)
+        if policy is TrialPolicy.ONLY or (policy is TrialPolicy.REQUIRED and trial and not trial.ok):
+            return Outcome(spec, trial)
+        if before_save:
+            before_save(trial)
+        _save(app, edit, drafted)
+        unless_saved.pop_all()
+    return Outcome(spec, trial, saved=True, started=_start(app, edit, spec))
+
+
+def try_agents_sensor(app: AppContext, spec: SensorSpec) -> Trial:
+    """A trial run that ends in time for a tool call."""
+    config = spec.config.model_copy(update={"timeout": min(spec.config.timeout, MAX_AGENT_TRIAL_SECONDS)})
+    return asyncio.run(try_out(app, replace(spec, config=config)))
+
+
+def _draft(app: AppContext, edit: Edit, unless_saved: ExitStack) -> entries.Draft | agents.Draft:
+    if edit.agent:
+        return agents.draft(app, agents.proposal_of(edit, edit.agent), edit.script)
+    scope = (
+        USER_SCOPE if edit.user else declaring_scope(app, edit.name) if edit.mode is Mode.AMEND else app.scope
+    )
+    if edit.mode is Mode.AMEND and (known := app.plan().sensors.get((scope, edit.name))) and known.agent:
+        return agents.amended(app, known, edit.settings, edit.script)
+    if edit.script is not None:
+        edit = scripts.with_new_file(edit, edit.script, ScopeFile.of(app, scope).path.parent, unless_saved)
+    return entries.draft(app, scope, edit)
+
+
+def _check_dependencies(app: AppContext, spec: AnySpec) -> None:
+    if spec.section == "sensors" and spec.config.shared("depends_on"):
+        plan = app.plan()
+        key = (spec.scope, spec.name)
+        if fault := resolve_dependencies({**plan.sensors, key: spec}, plan.broken).faults.get(key):
+            raise InvalidEntry({"depends_on": fault}, spec.name)
+
+
+def _trial(
+    app: AppContext, edit: Edit, drafted: entries.Draft | agents.Draft, policy: TrialPolicy
+) -> Trial | None:
+    spec = drafted.spec
+    if policy is TrialPolicy.SKIPPED or spec.section != "sensors":
+        return None
+    if edit.agent and isinstance(drafted, agents.Draft):
+        # One that needs approval is saved untried. Under another scope a trial finds no state.
+        scope = "draft" if drafted.afresh else spec.scope
+        return try_agents_sensor(app, replace(spec, scope=scope)) if spec.runnable else None
+    return Trial(False, spec.waiting, [], []) if spec.waiting else asyncio.run(try_out(app, spec))
+
+
+def _save(app: AppContext, edit: Edit, drafted: entries.Draft | agents.Draft) -> None:
+    spec = drafted.spec
+    rearms = edit.mode is not Mode.AMEND and spec.section == "sensors"
+    if isinstance(drafted, agents.Draft):
+        agents.save(app, drafted)
+        if rearms and not leaves_sandbox(spec):  # Its approval re-arms such a sensor.
+            SensorStore(app.journal).resume(spec.scope, spec.name)
+    elif rearms:
+        # The old entry, if it has retired, must not run again before the new one is there.
+        with app.journal.transaction():
+            SensorStore(app.journal).resume(spec.scope, spec.name)
+            entries.save(app, drafted)
+    else:
+        entries.save(app, drafted)
+
+
+def _start(app: AppContext, edit: Edit, spec: AnySpec) -> bool:
+    """Start the runtime if need be, and wait until nothing that happens next can escape a new sensor."""
+    if edit.mode is Mode.AMEND or (edit.agent and not spec.runnable):
+        return False
+    if app.project and app.project.explicit_config:  # That file counts only for the calls that name it.
+        return False
+    # As the plan has it, since that is the fingerprint under which the runtime starts it.
+    saved = app.plan().sensors.get((spec.scope, spec.name)) if spec.section == "sensors" else None
+    return await_start(app, [saved] if saved else [], _START_TIMEOUT) and spec.runnable

@@ -1,0 +1,126 @@
+"""Operations on a config file as a whole: start one, lint it, and trust it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from sensorium.api.configuring.scope_file import ScopeFile
+from sensorium.api.context import AppContext
+from sensorium.config.document import Document, parse
+from sensorium.config.layers import problem_of, read_layer
+from sensorium.config.misnamed import misnamed
+from sensorium.config.plan import Problem
+from sensorium.config.resolver import Resolver, ScopePlan, Source, combine
+from sensorium.config.secrets import Secrets
+from sensorium.config.specs import AnySpec, SpecContext
+from sensorium.config.text import Unreadable, read_text
+from sensorium.config.trust import Trust, Trusts
+from sensorium.model.errors import SensoriumError
+from sensorium.system.files import Watched
+from sensorium.system.paths import USER_SCOPE, Project
+from sensorium.system.wakeup import notify_processes
+
+_TEMPLATE = """\
+# `sensorium kinds` lists what a sensor can watch. `sensorium config lint` checks this file.
+sensors:
+  # todo:   {file: todo.md}
+  # errors: {log: app.log, match: 'ERROR|Traceback'}
+  # api:    {http: 'http://localhost:8000/health'}
+"""
+
+
+@dataclass(frozen=True)
+class Trusted:
+    """What `trust` has pinned, and what is wrong in it."""
+
+    file: Path
+    entries: list[AnySpec]
+    problems: list[Problem]
+
+
+def init(app: AppContext, *, user: bool) -> Path:
+    """Start a config file, which is trusted. It never overwrites."""
+    file = ScopeFile.of(app, USER_SCOPE if user else app.scope)
+    with Trusts(app.home).editing(file.scope) as record:
+        if os.path.lexists(file.path):
+            raise SensoriumError(f"{file.path} exists already")
+        file.write(_TEMPLATE)
+        record.text = _TEMPLATE
+        record.pins = {}
+    notify_processes(app.home.run_dir)
+    return file.path
+
+
+def lint(app: AppContext) -> list[Problem]:
+    """What is wrong in the user's and the project's file as they are now, trusted or not.
+
+    Python modules that are not trusted are not imported, so their own settings go unchecked.
+    """
+    context = SpecContext(secrets=Secrets(app.home), watched=Watched())
+    problems: list[Problem] = []
+    plans: list[ScopePlan] = []
+    for scope in dict.fromkeys((USER_SCOPE, app.scope)):
+        file = ScopeFile.of(app, scope)
+        record = Trusts(app.home).current(scope)
+        try:
+            document = file.read()
+        except Unreadable as error:
+            problems.append(problem_of(error, scope))
+            document = Document(file.path, "")
+        if not file.is_explicit:
+            problems += misnamed(file.path, scope, context.watched)
+        needs_trust = bool(scope) and not file.is_explicit
+        pinned = needs_trust and document.text == record.text
+        source = Source(
+            read_layer(document, scope), record, pinned=pinned, may_import=pinned or not needs_trust
+        )
+        plans.append(Resolver(source, plans[0].source if plans else None, context).resolve())
+    problems += combine(plans[0], plans[1:], with_notices=False).problems
+    return sorted(problems, key=lambda problem: (problem.scope, problem.line))
+
+
+def trust(app: AppContext) -> Trusted:
+    """Pin the project's file, and the scripts and modules that it names, as they are now."""
+    project = _own_project(app)
+    text = read_text(project.file)[0]
+    layer = read_layer(parse(project.file, text or ""), project.scope)
+    watched = Watched()
+    context = SpecContext(secrets=Secrets(app.home), watched=watched)
+    user = Resolver(Source(app.loader.user_layer(), Trust(USER_SCOPE)), None, context).resolve()
+    resolved = Resolver(Source(layer, Trust(project.scope)), user.source, context).resolve()
+    entries = list(resolved.specs.values())
+    with Trusts(app.home).editing(project.scope) as record:
+        if read_text(project.file)[0] != text:
+            raise SensoriumError(f"{project.file} changed while it was being read; try again")
+        record.text = text
+        record.folder_trusted = True
+        record.path = os.environ.get("PATH")
+        record.pins = {
+            f"{spec.section}.{spec.name}": {str(file): watched.add(file) for file in spec.code}
+            for spec in entries
+        }
+        labels = {entry.label for entry in layer.entries.values()}
+        record.paths = {label: path for label, path in record.paths.items() if label in labels}
+    notify_processes(app.home.run_dir)
+    problems = combine(user, [resolved], with_notices=False).problems
+    return Trusted(project.file, entries, [p for p in problems if p.scope == project.scope])
+
+
+def revoke(app: AppContext) -> Path:
+    """Forget the trust, which stops the project's sensors and deliveries."""
+    project = _own_project(app)
+    with Trusts(app.home).editing(project.scope) as record:
+        record.text = None
+        record.pins = {}
+        record.folder_trusted = False
+    notify_processes(app.home.run_dir)
+    return project.file
+
+
+def _own_project(app: AppContext) -> Project:
+    if not app.project:
+        raise SensoriumError("this folder is in no project, and the user config needs no trust")
+    project = Project(app.project.root)
+    if project.file != app.project.file:
+        raise SensoriumError(f"only a project's {project.file.name} can be trusted for longer than one call")
+    return project

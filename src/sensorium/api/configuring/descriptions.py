@@ -1,0 +1,259 @@
+"""Says in plain words when a sensor wakes its listener, so that a watch that is the wrong way round is seen.
+
+It is a pure function of the settings. The built-in kinds have sentences here; a plug-in is described by the
+shared settings and by its own summary.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sensorium.config.specs import AnySpec
+from sensorium.model.durations import show_duration
+from sensorium.model.material import Gives
+from sensorium.model.signals import Attention
+from sensorium.model.text import one_line
+from sensorium.sensors.contract import PollingSensor
+from sensorium.sensors.parts.lines import LineSettings
+
+_MAX_SOURCES_NAMED = 3
+_MAX_TEXT_CHARS = 120
+_UNUSUAL = {True: "unusual", "high": "unusually high", "low": "unusually low"}
+_TRIGGERS = {
+    "while_true": "It fires at every reading while that is so.",
+    "flips": "It also fires when that ends.",
+    "data_changes": "It fires again when the data changes while that is so.",
+}
+
+
+@dataclass(frozen=True)
+class _Source:
+    """What one kind contributes to the sentence. Each field is for the settings that give that form."""
+
+    value: str = ""
+    """A noun for the value or text that it reads."""
+    item: str = ""
+    """A noun for one of its lines or facts."""
+    condition: str = ""
+    """A clause for its own condition."""
+    event: str = ""
+    """A clause for whatever else fires."""
+
+
+def wakes_when(spec: AnySpec) -> str:
+    """One sentence on what fires, such as "It wakes you when URL is down", and then what limits that."""
+    config = spec.config
+    describe = _KINDS.get(spec.kind)
+    source = describe(config, _target(spec.written, spec.kind)) if describe else _undeclared(spec)
+    events = list(_events(config, source))
+    conditions = list(_conditions(config, source))
+    if config.for_:
+        conditions = [f"{each} for {show_duration(config.for_)}" for each in conditions]
+    if conditions and config.gives() != Gives.UNDECLARED:
+        conditions[-1] += ", also if that is so already" if _fires_at_first_sight(config) else ""
+    lead = {
+        Attention.LOG: "It never wakes or tells you. It only stores a signal",
+        Attention.INFORM: "It never wakes you. It tells you, with your next turn or wake,",
+        Attention.URGENT: "It wakes you at once",
+    }.get(config.attention, "It wakes you")
+    return " ".join(
+        [f"{lead} when {', or when '.join([*events, *conditions])}.", *_remarks(spec, conditions)]
+    )
+
+
+def _fires_at_first_sight(config: Any) -> bool:
+    return not (config.for_ or config.is_given("per", "unusual") or isinstance(config, LineSettings))
+
+
+def _events(config: Any, source: _Source) -> Iterator[str]:
+    if config.shared("each"):
+        yield f"a new item{_filters(config)} appears in {_picked(config, source.value)}"
+    elif _has_value(config, source):
+        if not _limits(config):
+            yield f"{_value(config, source)} changes"
+    elif source.item:
+        yield f"there is a new {source.item}{_filters(config)}"
+    if source.event:
+        yield source.event
+
+
+def _conditions(config: Any, source: _Source) -> Iterator[str]:
+    if _has_value(config, source) and not config.shared("each") and (limits := _limits(config)):
+        yield f"{_value(config, source)} {limits}"
+    if source.condition:
+        yield source.condition
+
+
+def _has_value(config: Any, source: _Source) -> bool:
+    picks = config.is_given("select", "extract", "per", "above", "below", "unusual")
+    return bool(source.value or (source.item and picks))
+
+
+def _value(config: Any, source: _Source) -> str:
+    per = config.shared("per")
+    whole = source.value or f"a {source.item}{_filters(config)}"
+    if not per:
+        return _picked(config, whole)
+    if source.value or config.is_given("select", "extract"):
+        return f"the rise within {show_duration(per)} of {_picked(config, whole)}"
+    return f"the count in {show_duration(per)} (one for each {source.item}{_filters(config)})"
+
+
+def _picked(config: Any, whole: str) -> str:
+    if css := config.shared("css"):
+        part = f"the attribute {_code(config.attr)}" if config.shared("attr") else "the text"
+        whole = f"{part} of {_code(css)} in {whole}"
+    if select := config.shared("select"):
+        whole = f"{_code(select)} of {whole}"
+    if extract := config.shared("extract"):
+        whole = f"what {_code(extract.pattern)} finds in {whole}"
+    return whole
+
+
+def _filters(config: Any) -> str:
+    match, exclude, where = map(config.shared, ("match", "exclude", "where"))
+    tests = [f"matches {_code(match.pattern)}"] if match and not config.match_is_condition() else []
+    tests += [f"does not match {_code(exclude.pattern)}"] if exclude else []
+    tests += [f"passes {_code(where)}"] if where else []
+    return f" that {' and '.join(tests)}" if tests else ""
+
+
+def _limits(config: Any) -> str:
+    above, below = config.above, config.below
+    tests = []
+    if above is not None and below is not None and above < below:
+        tests.append(f"is between {above:.15g} and {below:.15g}")
+    elif config.bounds:
+        tests.append("is " + " or ".join(f"{side} {limit:.15g}" for side, limit in config.bounds.items()))
+    if unusual := config.shared("unusual"):
+        tests.append(f"is {_UNUSUAL[unusual]} for what it has been so far")
+    if (match := config.shared("match")) and config.match_is_condition():
+        tests.append(f"matches {_code(match.pattern)}")
+    return " or ".join(tests)
+
+
+def _remarks(spec: AnySpec, conditions: list[str]) -> Iterator[str]:
+    config = spec.config
+    if config.fires_once:
+        yield "Then it retires."
+    elif conditions and config.trigger in _TRIGGERS:
+        yield _TRIGGERS[config.trigger]
+    elif conditions:
+        yield "Nobody is woken when that clears."
+    if config.clear is not None:
+        yield f"It counts as over once the value has passed {config.clear:.15g}."
+    if config.cooldown:
+        yield f"It fires at most every {show_duration(config.cooldown)}."
+    if causes := config.shared("depends_on"):
+        yield f"It wakes nobody while {' or '.join(causes)} has a true condition."
+    if isinstance(config, PollingSensor.Config):
+        yield f"It polls every {show_duration(config.interval)}."
+
+
+def _target(written: Mapping[str, Any], kind: str) -> str:
+    """The source as it was typed, so with the names of secrets and not their values."""
+    given = written.get(kind)
+    items = [one_line(str(each), _MAX_TEXT_CHARS) for each in (given if isinstance(given, list) else [given])]
+    more = [f"{len(items) - _MAX_SOURCES_NAMED} more"] if items[_MAX_SOURCES_NAMED:] else []
+    return " or ".join([*items[:_MAX_SOURCES_NAMED], *more])
+
+
+def _code(text: object) -> str:
+    return f"`{one_line(str(text), _MAX_TEXT_CHARS)}`"
+
+
+def _undeclared(spec: AnySpec) -> _Source:
+    """A script, a Python sensor or a plug-in, of which only the shared settings are known."""
+    config = spec.config
+    who = "the script" if config.SCRIPT_FIELD else "the sensor"
+    if config.gives() in (Gives.FACTS, Gives.LINES):
+        summary = (inspect.getdoc(spec.cls) or "").partition("\n")[0].rstrip(".")
+        return _Source(item=f"report of the sensor ({one_line(summary, _MAX_TEXT_CHARS)})")
+    if config.asks_for_content() and config.gives() & (Gives.VALUES | Gives.DOCUMENTS):
+        return _Source(value=f"the value that {who} gives")
+    return _Source(
+        event=f"{who} gives a new fact, change or value{_filters(config)}", condition="its condition is true"
+    )
+
+
+def _http(config: Any, url: str) -> _Source:
+    if config.gives() != Gives.CONDITIONS:
+        return _Source(value=f"the reply of {url}")
+    if len(config.http) > 1 and config.until:
+        return _Source(condition=f"each of {url.replace(' or ', ' and ')} is up")
+    return _Source(condition=f"{url} is {'up' if config.until else 'down'}")
+
+
+def _command(config: Any, _: str) -> _Source:
+    if config.gives() != Gives.CONDITIONS:
+        return _Source(value=f"the output of {config.command_name()}")
+    return _Source(condition=f"{config.command_name()} {'succeeds' if config.until else 'fails'}")
+
+
+def _lines(config: Any, origin: str, event: str = "") -> _Source:
+    silence = f"{origin} has been silent for {show_duration(config.silent_for)}" if config.silent_for else ""
+    return _Source(item=f"line of {origin}" if config.reports_lines() else "", condition=silence, event=event)
+
+
+def _stream(config: Any, _: str) -> _Source:
+    name = config.command_name()
+    return _lines(config, name, "" if config.restartable() else f"{name} ends, whether it passes or fails")
+
+
+def _github(config: Any, target: str) -> _Source:
+    news = dict.fromkeys(
+        "a notification"
+        if source == "notifications"
+        else "a review, a comment, a failed check, all checks passed, a conflict, a merge or a close"
+        if "#" in source or "/pull/" in source
+        else "a failed check, or all checks passed"
+        for source in config.github
+    )
+    return _Source(item=f"event of {target} ({'; '.join(news)})")
+
+
+def _file(config: Any, path: str) -> _Source:
+    if config.each:
+        return _Source(item=f"or changed file in {path} (those there now count too)")
+    return _Source(event=f"{path} is created, changed or deleted")
+
+
+def _process(_: Any, target: str) -> _Source:
+    which = (
+        f"process {target} has" if target.isdecimal() else f"the processes that match {_code(target)} have"
+    )
+    return _Source(condition=f"{which} ended")
+
+
+def _mcp(config: Any, _: str) -> _Source:
+    if config.event:
+        return _Source(item=f"{_code(config.event)} event of {config.server}")
+    return _Source(value=f"the result of {_code(config.tool or config.resource)} at {config.server}")
+
+
+def _calendar(config: Any, source: str) -> _Source:
+    return _Source(item=f"reminder, {show_duration(config.before)} ahead, of an event in {source}")
+
+
+_KINDS: dict[str, Callable[[Any, str], _Source]] = {
+    "at": lambda _, time: _Source(event=f"it is {time}"),
+    "calendar": _calendar,
+    "command": _command,
+    "cron": lambda _, schedule: _Source(event=f"the schedule {_code(schedule)} comes due"),
+    "feed": lambda _, url: _Source(item=f"item in {url}"),
+    "file": _file,
+    "git": lambda *_: _Source(event="the branch, the commits or the set of dirty files changes"),
+    "github": _github,
+    "heartbeat": lambda c, _: _Source(event=f"another {show_duration(c.interval or c.heartbeat)} has passed"),
+    "http": _http,
+    "log": _lines,
+    "mail": lambda _, folder: _Source(item=f"message in {folder}"),
+    "mcp": _mcp,
+    "mqtt": lambda config, _: _Source(item=f"message on {' or '.join(map(_code, config.topic[:3]))}"),
+    "process": _process,
+    "processes": lambda *_: _Source(event="a build tool starts or ends in the project"),
+    "prometheus": lambda config, _: _Source(value=f"a series of {_code(config.metric or config.query)}"),
+    "stream": _stream,
+    "webhook": lambda _, port: _Source(item=f"request or alert on port {port}"),
+}

@@ -1,0 +1,226 @@
+"""Drafts and saves a person's entry, on top of what its file holds now. It never widens trust."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from sensorium.api.configuring.edit import Edit, Mode, with_changes
+from sensorium.api.configuring.scope_file import ScopeFile
+from sensorium.api.context import AppContext
+from sensorium.config.checking import InvalidEntry
+from sensorium.config.document import Document
+from sensorium.config.editing import is_repeated, keys_named, with_entry
+from sensorium.config.layers import Entry, read_layer
+from sensorium.config.path_settings import is_relative, with_paths
+from sensorium.config.proposals import Proposals
+from sensorium.config.resolver import Resolver, Source
+from sensorium.config.secrets import Secrets
+from sensorium.config.specs import (
+    BUILT_IN_SENSORS,
+    PYTHON,
+    AnySpec,
+    SpecContext,
+    class_of,
+    kind_of,
+    modules_of,
+    overlaid,
+    source_of,
+)
+from sensorium.config.trust import Trust, Trusts
+from sensorium.model.errors import BadInput
+from sensorium.system.files import Watched, digest
+from sensorium.system.paths import USER_SCOPE
+from sensorium.system.wakeup import notify_processes
+
+
+class NameTaken(InvalidEntry):
+    """`Mode.ADD` met another entry of the same name."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__({"name": "there is a sensor of this name already"}, name)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A checked edit of a config file that is not saved yet."""
+
+    edit: Edit
+    """The edit, with its paths as the file must give them."""
+    spec: AnySpec
+
+
+@dataclass(frozen=True)
+class HeldEntry:
+    """An entry as its file holds it now, valid or not."""
+
+    kind: str
+    """The entry's kind, or "" if its keys name none."""
+    own: Mapping[str, Any]
+    written: Mapping[str, Any]
+    """The entry's settings, including those inherited from the user's entry."""
+
+
+def held(app: AppContext, scope: str, name: str) -> HeldEntry:
+    """What an edit of this sensor starts from."""
+    file, record, document = _open(app, scope)
+    edit = Edit(name, {}, Mode.AMEND)
+    entry = _entry_in(_edited(document, edit), file, edit)
+    with suppress(InvalidEntry):
+        entry = _resolver(app, document, record).with_base(entry)
+    written = overlaid(entry.base.settings if entry.base else {}, entry.settings)
+    with suppress(InvalidEntry):
+        return HeldEntry(_kind(entry, written), entry.settings, written)
+    return HeldEntry("", entry.settings, written)
+
+
+def draft(app: AppContext, scope: str, edit: Edit) -> Draft:
+    """Check the entry as it would be in the scope's file, and write nothing. Raises `InvalidEntry`."""
+    try:
+        # In the file it would take over that entry's state, and an agent's script would lose its sandbox.
+        if (
+            scope
+            and edit.mode is not Mode.AMEND
+            and (edit.section, edit.name) in Proposals(app.home).get(scope)
+        ):
+            raise InvalidEntry(
+                {"name": f"is an agent's; choose another, or run `sensorium remove {edit.name}`"}
+            )
+        return _draft(app, scope, edit)
+    except NameTaken:
+        raise
+    except InvalidEntry as error:
+        raise InvalidEntry(error.fields, edit.name) from None
+
+
+def save(app: AppContext, drafted: Draft) -> None:
+    """Apply a draft's edit to the file as it is now, which may have changed during a trial run."""
+    spec = drafted.spec
+    edit = drafted.edit
+    file = ScopeFile.of(app, spec.scope)
+    label = f"{spec.section}.{spec.name}"
+    with Trusts(app.home).editing(spec.scope) as record:
+        document = file.read_trusted(record)
+        edited = _edited(document, edit)
+        file.write(edited.text)
+        if file.matches(record, document):
+            record.text = edited.text
+            if file.scope:
+                pinned = record.pins.get(label, {})
+                record.pins[label] = {str(code): pinned.get(str(code), digest(code)) for code in spec.code}
+        if edit.mode is not Mode.AMEND and spec.environment.path:
+            record.paths[label] = spec.environment.path
+    notify_processes(app.home.run_dir)
+
+
+def _draft(app: AppContext, scope: str, edit: Edit) -> Draft:
+    file, record, document = _open(app, scope)
+    if edit.mode is not Mode.AMEND:  # The PATH of someone who only edits need not find the entry's programs.
+        record = replace(record, paths={}, path=os.environ.get("PATH"))
+    resolver = _resolver(app, document, record)
+    pins = record.pins.get(f"{edit.section}.{edit.name}", {})
+    stale = {Path(code) for code, pin in pins.items() if digest(Path(code)) != pin}
+
+    # Whether its name is taken shows only once its paths are as the file would give them.
+    unplaced = replace(edit, mode=Mode.REPLACE) if edit.mode is Mode.ADD else edit
+    entry = resolver.with_base(_entry_in(_edited(document, unplaced), file, edit))
+    written, kind, folder = source_of(entry)
+    if kind == PYTHON:  # Before its import.
+        _refuse_stale(kind, stale.intersection(modules_of(written[kind], folder, Watched())))
+    model = class_of(edit.section, kind, written, folder, Watched()).Config
+    edit = _with_placed_paths(edit, entry, model, _held_settings(document, edit), written)
+
+    spec = resolver.spec(resolver.with_base(_entry_in(_edited(document, edit), file, edit)))
+    _refuse_stale(spec.kind, stale.intersection(spec.code))
+    return Draft(edit, spec)
+
+
+def _open(app: AppContext, scope: str) -> tuple[ScopeFile, Trust, Document]:
+    file = ScopeFile.of(app, scope)
+    trusts = Trusts(app.home)
+    with trusts.lock():
+        record = trusts.current(scope)
+        return file, record, file.read_trusted(record)
+
+
+def _resolver(app: AppContext, document: Document, record: Trust) -> Resolver:
+    user = Source(app.loader.user_layer(), Trusts(app.home).get(USER_SCOPE)) if record.scope else None
+    context = SpecContext(secrets=Secrets(app.home), watched=Watched())
+    return Resolver(Source(read_layer(document, record.scope), record), user, context)
+
+
+def _entry_in(document: Document, file: ScopeFile, edit: Edit) -> Entry:
+    return read_layer(document, file.scope).entries[edit.section, edit.name]
+
+
+def _kind(entry: Entry, written: Mapping[str, Any]) -> str:
+    return entry.name if entry.author == "built-in" else kind_of(entry.section, written)
+
+
+def _held_settings(document: Document, edit: Edit) -> Any:
+    keys = keys_named(document, edit.section, edit.name)
+    return (document.data[edit.section][keys[0]] if keys else None) or {}
+
+
+def _edited(document: Document, edit: Edit) -> Document:
+    section = edit.section
+    name = edit.name
+    keys = keys_named(document, section, name)
+    before = _held_settings(document, edit)
+    is_built_in = section == "sensors" and name in BUILT_IN_SENSORS
+    if edit.mode is not Mode.AMEND:
+        settings = with_changes({}, edit.settings)
+        if edit.mode is Mode.ADD and before and before != settings and not is_built_in:
+            raise NameTaken(name)
+        return with_entry(document, section, name, settings)
+    if not (keys or is_built_in):
+        fault = "is no longer under this key"
+    elif len(keys) > 1 or is_repeated(document, section, name):
+        fault = "gives a name or a key twice"
+    elif not isinstance(before, dict):
+        fault = "is not keys and values"
+    else:
+        key = keys[0] if keys and "enabled" not in edit.settings else name  # `-name` would keep it off.
+        return with_entry(document, section, key, with_changes(before, edit.settings))
+    line = document.line((section, *keys[:1]))
+    raise BadInput(f"{document.file}:{line}: {section}.{name}: {fault}", fix="fix that in the file first")
+
+
+def _with_placed_paths(edit: Edit, entry: Entry, model: Any, before: Any, written: Mapping[str, Any]) -> Edit:
+    """Rewrite relative paths so that they mean the same in the config file as where they were typed."""
+    typed_in = (edit.typed_in or Path.cwd()).resolve()
+    # Under a user sensor's name it would inherit that sensor's `cwd`.
+    if typed_in == entry.folder.resolve() and "cwd" not in written:
+        return edit
+
+    def moved(text: str) -> str:
+        path = Path(os.path.abspath(typed_in / text))
+        inside = entry.scope and path.is_relative_to(entry.folder)
+        return str(path.relative_to(entry.folder) if inside else path)
+
+    settings = with_paths(model, edit.settings, moved)
+    if edit.script is not None:  # A new script is made beside the config.
+        settings[model.SCRIPT_FIELD] = edit.settings[model.SCRIPT_FIELD]
+    if edit.mode is Mode.AMEND:
+        # An edited path that was relative in the file keeps the same starting folder.
+        settings |= {key: value for key, value in edit.settings.items() if is_relative(before.get(key))}
+        return replace(edit, settings=settings)
+    sees_folder = entry.scope or not settings.get("sandbox")  # A user sensor's sandbox shows none.
+    command = settings.get(getattr(model, "COMMAND_FIELD", ""))
+    if (
+        command
+        and "cwd" in model.model_fields
+        and sees_folder
+        and getattr(model, "is_command", bool)(command)
+    ):
+        settings["cwd"] = settings.get("cwd") or moved(".")
+    return replace(edit, settings=settings)
+
+
+def _refuse_stale(kind: str, files: set[Path]) -> None:
+    for file in files:
+        raise InvalidEntry(
+            {kind: f"{file} has changed since it was trusted; look it over and run `sensorium trust`"}
+        )

@@ -1,0 +1,71 @@
+"""Finds the sensor that a name means in the caller's project."""
+
+from sensorium.api.context import AppContext
+from sensorium.config.plan import Plan, Problem, SensorSpec
+from sensorium.model.errors import SensoriumError, suggestion
+from sensorium.system.paths import USER_SCOPE
+
+_ABOUT_THE_WHOLE_FILE = ("syntax", "file")
+
+
+class NoSuchSensor(SensoriumError):
+    """No valid sensor has this name here."""
+
+
+def find(app: AppContext, name: str) -> SensorSpec:
+    """The project's sensor of this name, else the user's. After a bad edit, that is its last good version."""
+    plan = app.plan()
+    if spec := plan.sensors.get((app.scope, name)) or plan.sensors.get((USER_SCOPE, name)):
+        return spec
+    if any(each == name for _, each in plan.deliveries):
+        fix = "`sensorium status` shows how it does, and `enabled: false` in its config stops it"
+        raise NoSuchSensor(f"{name} is a delivery, not a sensor", fix=fix)
+    causes = [
+        each
+        for each in plan.problems
+        if _is_about(each, name) or each.key in (*_ABOUT_THE_WHOLE_FILE, "trust", "name")
+    ]
+    known = (each for _, each in plan.sensors)
+    raise NoSuchSensor(f"there is no sensor {name!r}{_listed(causes) or suggestion(name, known)}")
+
+
+def find_valid(app: AppContext, name: str) -> SensorSpec:
+    """Like `find`, for a caller that tries out what the file says now."""
+    spec = find(app, name)
+    refuse_invalid(app, app.plan(), name)
+    return spec
+
+
+def refuse_invalid(app: AppContext, plan: Plan, name: str) -> None:
+    """Raise if the entry of this name is wrong, or may be in a file that cannot be read."""
+    for scope in dict.fromkeys((app.scope, USER_SCOPE)):
+        spec = plan.sensors.get((scope, name))
+        problems = [each for each in plan.problems if each.scope == scope]
+        if spec and spec.author == "agent":
+            return
+        causes = [each for each in problems if each.key in _ABOUT_THE_WHOLE_FILE]
+        if (scope, name) in plan.broken:
+            own = [each for each in plan.problems if _is_about(each, name)]
+            only_its_delivery = spec and own and all(each.key.startswith("deliveries.") for each in own)
+            causes = causes if only_its_delivery else own or problems
+        if causes:
+            raise SensoriumError(f"{name} cannot be used as the config is now:{_listed(causes)}")
+        if spec:
+            return
+
+
+def declaring_scope(app: AppContext, name: str) -> str:
+    """The scope whose entry, valid or not, has this name."""
+    plan = app.plan()
+    for scope in (app.scope, USER_SCOPE):
+        if (scope, name) in plan.sensors or (scope, name) in plan.broken:
+            return scope
+    return find(app, name).scope
+
+
+def _is_about(problem: Problem, name: str) -> bool:
+    return f".{name}." in f".{problem.key}."
+
+
+def _listed(problems: list[Problem]) -> str:
+    return "".join(f"\n  {each}" for each in problems)

@@ -1,0 +1,38 @@
+"""Waits until sensors have started, so that nothing which happens next can escape them."""
+
+import time
+from collections.abc import Iterable
+
+from sensorium.api.context import AppContext
+from sensorium.config.plan import SensorSpec
+from sensorium.daemon.lifetime import start_runtime
+from sensorium.sensing.store import SensorRow, SensorStore
+from sensorium.system.wakeup import notify_processes
+
+
+def await_start(app: AppContext, specs: Iterable[SensorSpec], timeout: float) -> bool:
+    """Start the runtime if need be. True means that each of these that can run has taken its first look."""
+    deadline = time.monotonic() + timeout
+    pending = [spec for spec in specs if spec.runnable]
+    start_runtime(app.home)
+    notify_processes(app.home.run_dir)
+    while time.monotonic() < deadline:
+        rows = SensorStore(app.journal).all()
+        pending = [
+            spec for spec in pending if _is_starting(spec, rows.get((spec.scope, spec.name)), app.now())
+        ]
+        if not pending:
+            return True
+        time.sleep(0.03)
+        start_runtime(app.home)
+    return False
+
+
+def _is_starting(spec: SensorSpec, row: SensorRow | None, now: float) -> bool:
+    if spec.expires and spec.expires <= now:
+        return False
+    return not row or not (
+        row.paused_until > now
+        or row.stays_retired(spec.fingerprint)
+        or (row.fingerprint == spec.fingerprint and row.started)
+    )

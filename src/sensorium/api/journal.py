@@ -1,0 +1,52 @@
+"""Moving this machine's SQLite journal into the PostgreSQL one that `store` names."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+
+from sensorium.api.context import AppContext
+from sensorium.config.stores import open_store
+from sensorium.consumers.presence import present
+from sensorium.daemon.leasing import instance_of
+from sensorium.daemon.lifetime import start_runtime, stop_runtime, take_lock
+from sensorium.journal import moving
+from sensorium.model.errors import SensoriumError
+
+
+def move(app: AppContext) -> tuple[moving.Moved | None, Path]:
+    """Return what was moved, or None if it had been already, and where the old file is now."""
+    home = app.home
+    file = home.journal_file
+    target = app.journal
+    if not target.nodes.is_shared:
+        raise SensoriumError(
+            f"there is nowhere to move to; put `store: postgresql://…` in {home.config_file}"
+        )
+    if not file.exists():
+        raise SensoriumError(f"there is nothing to move: {file} does not exist")
+    if names := sorted({listener.name for listener in present(home.run_dir)}):
+        raise SensoriumError(
+            f"close these listeners first, since they would go on reading the old journal: {', '.join(names)}"
+        )
+    # Before the runtime is stopped, since this also finds out a database that cannot be used.
+    target.nodes.require_name(instance_of(home.run_dir))
+    was_up = stop_runtime(home)
+    # Under this mode a service that is started meanwhile waits for its turn.
+    if not (lock := take_lock(home, "run")):
+        raise SensoriumError("the runtime was started again at once; stop whatever starts it, and try again")
+    with closing(open_store(file, home.run_dir)) as source:
+        try:
+            moved = moving.move(source, target, app.now())
+            source.database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            kept = file.rename(file.with_name(f"{file.name}.moved-{time.strftime('%Y%m%d-%H%M%S')}"))
+        except SensoriumError as error:
+            raise SensoriumError(
+                f"{error}; the runtime is stopped and {file} is as it was: try again"
+            ) from None
+        finally:
+            lock.release()
+    for ending in ("-wal", "-shm"):
+        file.with_name(file.name + ending).unlink(missing_ok=True)
+    if was_up:
+        start_runtime(home)
+    return moved, kept

@@ -1,0 +1,67 @@
+"""Each consumer with its budget, what holds it back, and the signals that it has parked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from sensorium.api.context import AppContext
+from sensorium.api.reporting.health import ConsumerStatus, with_next_wake
+from sensorium.config.plan import Plan
+from sensorium.consumers.rules.governor import Governor
+from sensorium.consumers.store import ConsumerRow, ConsumerStore
+from sensorium.journal.signals import MAX_COUNTED
+from sensorium.model.governor_settings import GovernorSettings
+from sensorium.model.receipts import Outcome, Role
+from sensorium.model.signals import Signal
+
+MAX_PARKED = 20
+
+
+@dataclass(frozen=True)
+class ConsumerDetail:
+    """What the page shows of a consumer beside its status."""
+
+    consumer: ConsumerStatus
+    budget: GovernorSettings | None
+    """The consumer's budget, or None if it has none or it is not known here."""
+    held: str
+    """Why the governor would hold a wake now."""
+    parked: list[tuple[Signal, str]]
+    """The oldest few, each with the error that parked it."""
+    uncounted: bool
+    """The consumer is so far behind that more may be pending than were counted."""
+
+
+def budget_of(plan: Plan, row: ConsumerRow, node: str) -> GovernorSettings | None:
+    if row.role.listens and row.node == node:
+        return plan.view(row.scope).governor
+    delivery = plan.deliveries.get((row.scope, row.name)) if row.role is Role.DELIVERY else None
+    return delivery.config.governor if delivery else None
+
+
+def backlogs(app: AppContext, consumers: Sequence[ConsumerStatus]) -> list[ConsumerDetail]:
+    journal = app.journal
+    plan = app.plan()
+    found = []
+    head = journal.signals.head()
+    now = app.now()
+    rows = {(row.role.value, row.scope, row.name, row.node): row for row in ConsumerStore(journal).all()}
+    for each in consumers:
+        node = "" if each.role == Role.DELIVERY else each.node
+        if not (row := rows.get((each.role, each.scope, each.name, node))):
+            continue
+        budget = budget_of(plan, row, journal.node)
+        admission = Governor(budget, row.state.governor).peek(now)
+        envelopes = islice(
+            ConsumerStore(journal).with_outcome(row.id, Outcome.PARKED, MAX_PARKED), MAX_PARKED
+        )
+        signals = [envelope.signal for envelope in envelopes]
+        errors = {
+            receipt.sequence: receipt.detail
+            for receipt in ConsumerStore(journal).receipts([signal.sequence for signal in signals])
+            if (receipt.role, receipt.scope, receipt.consumer) == (row.role, row.scope, row.name)
+        }
+        parked = [(signal, errors.get(signal.sequence, "")) for signal in signals]
+        held = each.held or ("" if admission.open else with_next_wake(admission.reason, admission.until, now))
+        found.append(ConsumerDetail(each, budget, held, parked, head - row.position > MAX_COUNTED))
+    return found

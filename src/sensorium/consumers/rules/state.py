@@ -1,0 +1,47 @@
+"""What the journal keeps of a consumer beside its position and its receipts."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sensorium.consumers.rules.breaker import Breaker, Suspect
+from sensorium.consumers.rules.governor import GovernorState
+from sensorium.consumers.rules.retries import Retries
+from sensorium.model.records import load_record
+
+
+@dataclass
+class ConsumerState:
+    """A consumer's stored state. It is kept as JSON, so a new field needs a default."""
+
+    governor: GovernorState = field(default_factory=GovernorState)
+    retries: Retries = field(default_factory=Retries)
+    breaker: Breaker = field(default_factory=Breaker)
+    first: list[int] = field(default_factory=list)
+    """The order in which to try the batch that is in flight, where that is not the journal's."""
+    interrupted: list[int] = field(default_factory=list)
+    """The latest signals that were held after a run with them was cut short. They may have arrived."""
+    trouble: str = ""
+    """What is wrong: the last run's error, or a breaker that has tripped."""
+    held: str = ""
+    """Why the next wake or try waits."""
+    next_at: float | None = None
+    """When the next wake or try can come."""
+    agent: str = ""
+    """A Python agent's own state, as JSON."""
+    fingerprint: str = ""
+    file: str = ""
+    """The config file that declares a delivery."""
+    left_at: int | None = None
+    """The newest signal when a delivery was taken out of its file."""
+    left_time: float = 0.0
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "ConsumerState":
+        breaker = stored.get("breaker", {})
+        suspects = {name: load_record(Suspect, each) for name, each in breaker.get("suspects", {}).items()}
+        parts = {
+            "governor": load_record(GovernorState, stored.get("governor", {})),
+            "retries": load_record(Retries, stored.get("retries", {})),
+            "breaker": load_record(Breaker, breaker | {"suspects": suspects}),
+        }
+        return load_record(cls, stored | parts)

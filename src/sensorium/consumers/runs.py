@@ -1,0 +1,121 @@
+"""The record of each run of a delivery, and of each turn of a conversation that took a wake."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any
+
+from sensorium.journal import Journal
+from sensorium.journal.signals import encode
+from sensorium.model.records import load_record
+
+RUNS_PER_CONSUMER = 1000
+MAX_SIGNALS_NAMED = 100
+
+
+class RunStatus(StrEnum):
+    """How a run went."""
+
+    RUNNING = "running"
+    OK = "ok"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"
+    """The runtime stopped before the run had ended."""
+
+
+@dataclass(frozen=True)
+class ConsumerRun:
+    """One run of a delivery or one turn of a conversation. Secrets are masked in its text."""
+
+    started: float
+    number: int = 0
+    status: RunStatus = RunStatus.RUNNING
+    ended: float | None = None
+    signals: Sequence[int] = field(default_factory=list)
+    """The sequences of the first signals that it listed."""
+    count: int = 0
+    """How many signals it listed or counted."""
+    first_signal: int = 0
+    last_signal: int = 0
+    timeout: float = 0.0
+    """Its delivery's own limit on a run, if it has one."""
+    is_agent: bool = False
+    """Its delivery starts an agent."""
+    exclusive: bool = False
+    """It is an agent's, and other agents keep away from its incidents while it runs."""
+    escalates: bool = False
+    """Its delivery has `after`, so it does not count as taking its incidents."""
+    output: str = ""
+    error: str = ""
+
+    @classmethod
+    def on_signals(
+        cls, listed: Sequence[int], taken: Sequence[int], started: float, **rest: Any
+    ) -> "ConsumerRun":
+        named = list(listed[:MAX_SIGNALS_NAMED])
+        return cls(
+            started, signals=named, count=len(taken), first_signal=min(taken), last_signal=max(taken), **rest
+        )
+
+    def covers(self, sequence: int) -> bool:
+        """Whether it may have held this signal. The consumer's receipt says whether any run did."""
+        if self.count <= len(self.signals):
+            return sequence in self.signals
+        return self.first_signal <= sequence <= self.last_signal
+
+
+class RunStore:
+    """Keeps the last `RUNS_PER_CONSUMER` of each. Call the methods that write inside a transaction."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._database = journal.database
+
+    def add(self, consumer: int, run: ConsumerRun) -> ConsumerRun:
+        """Store a run, and return it with its number."""
+        execute = self._database.execute
+        ((last,),) = execute("SELECT max(number) FROM consumer_runs WHERE consumer = ?", (consumer,))
+        run = replace(run, number=(last or 0) + 1)
+        execute(
+            "INSERT INTO consumer_runs (consumer, number, ended, first_signal, last_signal, record) "
+            "VALUES (?, ?, ?, ?, ?, ?)",
+            (consumer, run.number, run.ended, run.first_signal, run.last_signal, encode(vars(run))),
+        )
+        if run.number > RUNS_PER_CONSUMER:
+            oldest = run.number - RUNS_PER_CONSUMER
+            execute("DELETE FROM consumer_runs WHERE consumer = ? AND number <= ?", (consumer, oldest))
+        return run
+
+    def finish(self, consumer: int, status: RunStatus, ended: float, **texts: Any) -> list[ConsumerRun]:
+        """End the consumer's unfinished runs, and return them. `texts` are their `output` and `error`."""
+        runs = [replace(run, status=status, ended=ended, **texts) for run in self.unfinished(consumer)]
+        self._database.execute_many(
+            "UPDATE consumer_runs SET ended = ?, record = ? WHERE consumer = ? AND number = ?",
+            [(ended, encode(vars(run)), consumer, run.number) for run in runs],
+        )
+        return runs
+
+    def unfinished(self, consumer: int) -> list[ConsumerRun]:
+        return self._select("consumer = ? AND ended IS NULL", (consumer,))
+
+    def end_turns_before(self, oldest: float) -> None:
+        """End the turns that began before this time, since not every host reports every end."""
+        query = "SELECT DISTINCT consumer FROM consumer_runs WHERE ended IS NULL AND consumer IN "
+        conversations = "(SELECT id FROM consumers WHERE role = 'conversation')"
+        for (consumer,) in self._database.execute(query + conversations):
+            if all(run.started < oldest for run in self.unfinished(consumer)):
+                self.finish(consumer, RunStatus.INTERRUPTED, oldest)
+
+    def newest(self, consumer: int, limit: int) -> list[ConsumerRun]:
+        """A consumer's last runs, oldest first."""
+        return self._select(f"consumer = ? ORDER BY number DESC LIMIT {limit:d}", (consumer,))[::-1]
+
+    def overlapping(self, consumer: int, first: int, last: int) -> list[ConsumerRun]:
+        """The runs that may have held a signal in this range, newest first."""
+        test = "consumer = ? AND last_signal >= ? AND first_signal <= ? ORDER BY number DESC"
+        return self._select(test, (consumer, first, last))
+
+    def _select(self, condition: str, values: Sequence[Any]) -> list[ConsumerRun]:
+        rows = self._database.execute(f"SELECT record FROM consumer_runs WHERE {condition}", values)
+        runs = (load_record(ConsumerRun, json.loads(record), started=0.0) for (record,) in rows)
+        return [replace(run, status=RunStatus(run.status)) for run in runs]

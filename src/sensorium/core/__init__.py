@@ -1,1 +1,0 @@
-"""Pure logic: nothing here reads a clock, a file or a socket."""

@@ -1,1 +1,0 @@
-"""An agent's lifecycle events, and the trigger rules that select them."""

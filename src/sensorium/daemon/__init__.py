@@ -1,0 +1,1 @@
+"""The background process of one user: its lifetime, its config files and its leases."""

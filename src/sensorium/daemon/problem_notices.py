@@ -1,0 +1,196 @@
+"""Raises one notice for each problem in the config, and withdraws it when the problem has been fixed."""
+
+import asyncio
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from sensorium.config.layers import entry_name
+from sensorium.config.plan import Plan, Problem, Spec
+from sensorium.config.trust import Trusts
+from sensorium.daemon.plan_snapshot import PLAN_SNAPSHOT, snapshot_of
+from sensorium.journal import Journal
+from sensorium.journal.async_journal import AsyncJournal
+from sensorium.model.records import load_record
+from sensorium.model.signals import CONFIG_PROBLEM, Attention, Signal
+from sensorium.model.text import Masker
+from sensorium.sensing.store import SensorStore
+from sensorium.system.paths import USER_SCOPE, Home
+from sensorium.system.threads import call
+
+Key = tuple[str, str]
+
+_NOTICES = "problems"
+_MAX_REMEMBERED = 1000
+_FOLDER_TIMEOUT = 2.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Notice:
+    """A problem that has been told of, as the journal remembers it."""
+
+    scope: str
+    text: str
+    sequence: int = 0
+    """The sequence of its signal, if it got one of its own."""
+    halted: tuple[str, ...] = ()
+    """The sensors that it says have stopped. It stands until they can all run again."""
+
+
+class ProblemNotices:
+    """Publishes each new plan: its snapshot for `status`, and its problems for consumers and the log."""
+
+    def __init__(self, home: Home, async_journal: AsyncJournal) -> None:
+        self._trusts = Trusts(home)
+        self._async_journal = async_journal
+        self._journal = async_journal.journal
+        self._logged: set[str] = set()
+        self._is_first_plan = True
+
+    async def publish(self, plan: Plan, masker: Masker, halted: Mapping[Key, str]) -> None:
+        """`halted` has the cause for each sensor that was running and now may not."""
+        snapshot = snapshot_of(plan, masker)
+        texts = [problem["text"] for problem in snapshot["problems"]]
+        for text in (text for text in texts if text not in self._logged):
+            log.warning("%s", text)
+        self._logged = set(texts)
+        halts = [
+            _Notice(scope, f"{name} has stopped watching: {cause}", halted=(name,))
+            for (scope, name), cause in halted.items()
+        ]
+        for scope, authors in (await self._async_journal.call(self._stopped, plan)).items():
+            for name in list(authors):
+                if cause := _fault_of(scope, name, plan):
+                    del authors[name]
+                    halts.append(_Notice(scope, masker.text(f"{name} has stopped: {cause}"), halted=(name,)))
+            if cause := await self._loss_of(scope, authors, plan):
+                verb = "has" if len(authors) == 1 else "have"
+                text = f"{', '.join(authors)} {verb} stopped: {cause}"
+                halts.append(_Notice(scope, text, halted=tuple(authors)))
+        await self._async_journal.call(self._store, plan, snapshot, halts)
+        self._is_first_plan = False
+
+    async def _loss_of(self, scope: str, authors: Mapping[str, str], plan: Plan) -> str:
+        """Why these entries of a project have left the plan, unless someone took them out."""
+        # What `--config` declares is trusted for one call, and is meant to end with it.
+        if not (
+            scope and authors and ("agent" in authors.values() or (await call(self._trusts.get, scope)).text)
+        ):
+            return ""
+        with suppress(TimeoutError):
+            if not await asyncio.wait_for(call(os.path.exists, Path(scope)), _FOLDER_TIMEOUT):
+                return f"its folder {scope} is gone"
+        # Another folder has taken its place, or its config has been replaced by one that is not trusted.
+        is_untrusted = any(each.scope == scope and each.key == "trust" for each in plan.problems)
+        has_entries = any(spec.scope == scope and spec.author == "project" for spec in plan.sensors.values())
+        if is_untrusted and "project" in authors.values() and not has_entries:
+            return f"{scope} is no longer trusted; run `sensorium trust` there"
+        return ""
+
+    def _stopped(self, plan: Plan) -> dict[str, dict[str, str]]:
+        """By scope, the name and author of each entry that ran, also before a restart, and now cannot."""
+        journal = self._journal
+        before = journal.get_meta(PLAN_SNAPSHOT) or {}
+        now = self._async_journal.clock.now()
+        # The last plan says nothing of a project that was not open then, but the journal has its sensors.
+        sensors = {key: "" for key in sorted(plan.broken) if key[0] not in before.get("views", ())}
+        for entry in before.get("sensors", ()):
+            has_expired = entry["expires"] and entry["expires"] <= now
+            if entry["enabled"] and not (entry["waiting"] or has_expired or entry["author"] == "built-in"):
+                sensors[entry["scope"], entry["name"]] = entry["author"]
+        entries = {
+            key: author
+            for key, author in sensors.items()
+            if self._is_lacking(plan.sensors.get(key))
+            and (row := SensorStore(journal).get(*key))
+            and not row.retired
+        }
+        for entry in before.get("deliveries", ()):
+            key = entry["scope"], entry["name"]
+            if self._is_lacking(plan.deliveries.get(key)) and not entry["waiting"]:
+                entries[key] = ""
+        notices = journal.get_meta(_NOTICES) or ()
+        told = {(each["scope"], name) for each in notices for name in each.get("halted", ())}
+        stopped: dict[str, dict[str, str]] = defaultdict(dict)
+        for (scope, name), author in entries.items():
+            if (scope, name) not in told:
+                stopped[scope][name] = author
+        return stopped
+
+    def _is_lacking(self, spec: Spec[Any, Any] | None) -> bool:
+        """Once the runtime is up, it is the supervisor that reports a sensor that comes to wait."""
+        if spec is None:
+            return True
+        return self._is_first_plan and bool(spec.hold) and spec.config.enabled and not spec.agent
+
+    def _store(self, plan: Plan, snapshot: dict[str, Any], halts: list[_Notice]) -> None:
+        journal = self._journal
+        now = self._async_journal.clock.now()
+        current = {(each["scope"], each["text"]): each for each in snapshot["problems"]}
+        with journal.transaction():
+            standing = []
+            for notice in (load_record(_Notice, each) for each in journal.get_meta(_NOTICES) or ()):
+                if _has_ended(notice, plan, current):
+                    journal.signals.cancel([notice.sequence])
+                else:
+                    standing.append(notice)
+            told = {(notice.scope, notice.text) for notice in standing}
+            for shown, problem in zip(snapshot["problems"], plan.problems, strict=True):
+                if (key := (shown["scope"], shown["text"])) not in told:
+                    told.add(key)
+                    is_in_halt = any(_is_about(problem, halt) for halt in halts)
+                    standing.append(_Notice(*key, 0 if is_in_halt else raise_notice(journal, *key, now)))
+            # A stopped sensor causes no wake that could carry its notice, so the notice itself wakes.
+            for halt in halts:
+                # A project that is gone has no consumers of its own.
+                is_there = plan.watches(halt.scope, halt.halted[0])
+                scope = halt.scope if is_there else USER_SCOPE
+                sequence = raise_notice(journal, scope, halt.text, now, Attention.WAKE)
+                standing.append(replace(halt, sequence=sequence))
+            journal.set_meta(_NOTICES, [asdict(each) for each in standing[-_MAX_REMEMBERED - len(current) :]])
+            journal.set_meta(PLAN_SNAPSHOT, snapshot)
+
+
+def raise_notice(
+    journal: Journal, scope: str, text: str, now: float, attention: Attention = Attention.INFORM
+) -> int:
+    """Store a `config.problem` signal, and return its sequence."""
+    notice = Signal(CONFIG_PROBLEM, summary=text, attention=attention, source="/config")
+    stored = journal.signals.append_one(notice, now, scope)
+    return stored.sequence if stored else 0
+
+
+def _fault_of(scope: str, name: str, plan: Plan) -> str:
+    """Why an entry that nobody has taken out cannot run, or ""."""
+    if spec := plan.sensors.get((scope, name)) or plan.deliveries.get((scope, name)):
+        return spec.waiting
+    if (scope, name) not in plan.broken and scope not in plan.unread:
+        return ""
+    problems = [each for each in plan.problems if each.scope == scope]
+    own = [each for each in problems if name in _names_in(each)]
+    return "; ".join(map(str, own[:3] or problems[:1]))
+
+
+def _names_in(problem: Problem) -> set[str]:
+    return set(map(entry_name, problem.key.split(".")))
+
+
+def _has_ended(notice: _Notice, plan: Plan, current: Mapping[Key, object]) -> bool:
+    if notice.halted:
+        keys = [(notice.scope, name) for name in notice.halted]
+        specs = [plan.sensors.get(key) or plan.deliveries.get(key) for key in keys]
+        return all(spec and not spec.waiting for spec in specs)
+    # A project that is not open just now has not thereby been fixed.
+    return notice.scope in plan.views and (notice.scope, notice.text) not in current
+
+
+def _is_about(problem: Problem, halt: _Notice) -> bool:
+    names = {"trust", *halt.halted}
+    return problem.scope == halt.scope and not names.isdisjoint(_names_in(problem))

@@ -1,0 +1,113 @@
+"""Builds the `SensorInstance` for a sensor that a Python program starts."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sensorium.model.digests import digest
+from sensorium.model.errors import BadInput, SensoriumError
+from sensorium.model.text import Masker
+from sensorium.pipeline.pick.settings import YIELDING
+from sensorium.sensing.instance import SensorInstance
+from sensorium.sensors.contract import Sensor
+from sensorium.sensors.kinds import SENSOR_KINDS
+from sensorium.system.clock import Clock
+from sensorium.system.execution import ExecutionContext
+from sensorium.system.paths import file_name, journal_files
+
+_COUNTED_ONLY_WHEN_SET = YIELDING - {"match"}
+"""Shared settings that stored fingerprints may not know. At their defaults they must re-arm no sensor."""
+
+
+class GivenSecrets:
+    """The secrets that were passed to `Runtime`."""
+
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self._values = dict(values)
+        for name, value in self._values.items():
+            if not isinstance(value, str):
+                raise BadInput(f"secrets: {name} must be a text, and is {type(value).__name__}")
+        self.masker = Masker(self._values.values())
+
+    def values(self, names: Iterable[str]) -> dict[str, str]:
+        wanted = sorted(names)
+        for name in wanted:
+            if name not in self._values:
+                raise SensoriumError(f"it names the secret {name}", fix="pass it in Runtime(secrets=…)")
+        return {name: self._values[name] for name in wanted}
+
+
+@dataclass(frozen=True)
+class InstanceFactory:
+    """What all the sensors of one embedded runtime share."""
+
+    folder: Path
+    run_dir: Path
+    clock: Clock
+    secrets: GivenSecrets
+
+    @property
+    def own_paths(self) -> tuple[Path, ...]:
+        """The journal's files, which watchers ignore and a sandbox never shows."""
+        return self.run_dir, *journal_files(self.run_dir)
+
+    def state_dir(self, name: str) -> Path:
+        return self.run_dir / "sensors" / file_name(name)
+
+    def instance(
+        self,
+        sensor: Sensor | type[Sensor],
+        name: str,
+        target: str = "",
+        values: Mapping[str, Any] | None = None,
+        **overrides: Any,
+    ) -> SensorInstance:
+        """`overrides` sets fields of its `ExecutionContext`."""
+        sensor = sensor() if isinstance(sensor, type) else sensor
+        if not isinstance(sensor, Sensor):
+            raise BadInput(f"{sensor!r:.60} is no sensor; subclass Sensor, or put @sensor above a function")
+        config = sensor.config
+        try:
+            secrets = self.secrets.values(config.secret_names())
+        except SensoriumError as error:
+            raise SensoriumError(f"sensor {name} cannot start: {error}") from None
+        defaults: dict[str, Any] = {
+            "name": name,
+            "folder": self.folder,
+            "state_dir": self.state_dir(name),
+            "clock": self.clock,
+            "secrets": secrets,
+            "hidden": self.own_paths,
+        }
+        fields = type(config).model_fields
+        unset = {
+            field
+            for field in _COUNTED_ONLY_WHEN_SET & fields.keys()
+            if config.shared(field) is not None or getattr(config, field) is None
+            if getattr(config, field) == fields[field].get_default(call_default_factory=True)
+        }
+        return SensorInstance(
+            sensor=sensor,
+            context=ExecutionContext(**(defaults | overrides)),
+            kind=SENSOR_KINDS.name_of(type(sensor)) or "python",
+            fingerprint=_settings_digest(config, fields.keys() - unset),
+            watch_digest=_settings_digest(config, config.target_fields()),
+            target=target,
+            values=values or {},
+            masker=lambda: self.secrets.masker,
+        )
+
+
+def _settings_digest(config: Sensor.Config, names: Iterable[str]) -> str:
+    """A digest of settings that is stable across processes, whatever sets' order or objects' ids."""
+
+    def stable(value: object) -> object:
+        if isinstance(value, set | frozenset):
+            return sorted(map(repr, value))
+        return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
+
+    dumped = config.model_dump(include=set(names), warnings=False)
+    return digest(json.dumps(dumped, default=stable, skipkeys=True))

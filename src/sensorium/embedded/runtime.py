@@ -1,0 +1,309 @@
+"""`Runtime`: Sensorium inside any asyncio program, with no config file, daemon or signal handler."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Container, Mapping, Sequence
+from contextlib import AsyncExitStack
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self, TypeVar
+
+from sensorium.config.checking import checked
+from sensorium.config.grants import Grants
+from sensorium.config.stores import open_store
+from sensorium.consumers.loop import finish_loops
+from sensorium.consumers.retrying import send_again
+from sensorium.consumers.rules.chains import MAX_CHAIN_LENGTH
+from sensorium.consumers.store import ConsumerStore
+from sensorium.embedded.added import AddedSensors
+from sensorium.embedded.agents import Agent
+from sensorium.embedded.attachment import TURN, AgentServices, Attachment
+from sensorium.embedded.causes import IncidentKeepingPool, check_causes
+from sensorium.embedded.definitions import Definitions
+from sensorium.embedded.emitting import FactWriter, Rules
+from sensorium.embedded.ending import Closed, ShutdownState
+from sensorium.embedded.handles import SensorHandle, SensorInfo
+from sensorium.embedded.instances import GivenSecrets, InstanceFactory
+from sensorium.embedded.starts import StartBatcher
+from sensorium.embedded.streams import Streams
+from sensorium.embedded.tools import Tool, model_tools
+from sensorium.journal.async_journal import AsyncJournal
+from sensorium.model.durations import DAY
+from sensorium.model.errors import BadInput, SensoriumError
+from sensorium.model.governor_settings import GovernorSettings
+from sensorium.model.patterns import Pattern
+from sensorium.model.receipts import Outcome
+from sensorium.model.signals import Signal
+from sensorium.model.wakes import Wake
+from sensorium.retention.maintenance import maintain
+from sensorium.sensing.instance import SensorInstance
+from sensorium.sensors.contract import Sensor
+from sensorium.system.clock import Clock
+from sensorium.triggers.rules import Rule
+
+A = TypeVar("A", bound=Agent)
+GivenBudget = bool | GovernorSettings | Mapping[str, Any]
+
+_KEEP_SECONDS = 30 * DAY
+_KEEP_BYTES = 500_000_000
+_KEEP_BYTES_IN_MEMORY = 50_000_000
+_UPKEEP_SECONDS = 60
+
+
+class Runtime:
+    """Runs sensors and agents inside `async with`. Its journal is in memory unless `store` names one."""
+
+    def __init__(
+        self,
+        store: str | Path | None = None,
+        *,
+        clock: Clock | None = None,
+        secrets: Mapping[str, str] | None = None,
+        folder: str | Path | None = None,
+        triggers: Rules | None = None,
+        node: str | None = None,
+        grants: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.clock = clock or Clock()
+        self._store = None if store == ":memory:" else store
+        self._node = node
+        self._secrets = GivenSecrets(secrets or {})
+        self._folder = Path(folder or ".").expanduser().absolute()
+        self._rules = None if triggers is None else [Rule.model_validate(rule) for rule in triggers]
+        self._grants = checked(Grants, dict(grants or {}), self._folder)
+        self._entered: ShutdownState | None = None
+
+    async def __aenter__(self) -> Self:
+        self._agents: dict[str, Attachment] = {}
+        self._serving: dict[str, asyncio.Task[None]] = {}
+        self._names: dict[int, str] = {}
+        """The name under which each sensor object, by its `id`, was last started."""
+        async with AsyncExitStack() as stack:
+            scratch = stack.enter_context(TemporaryDirectory(prefix="sensorium-"))
+            journal = self._journal = open_store(self._store, Path(scratch), self._node)
+            stack.callback(journal.close)
+            async_journal = self._async_journal = await stack.enter_async_context(
+                AsyncJournal(journal, self.clock)
+            )
+            shutdown = self._entered = ShutdownState()
+            pool = self._pool = await stack.enter_async_context(IncidentKeepingPool(async_journal, shutdown))
+            shutdown.depends_on(pool.recording)
+            self._starts = StartBatcher(pool)
+            stack.push_async_callback(self._starts.close)
+            self._factory = InstanceFactory(self._folder, journal.run_dir, self.clock, self._secrets)
+            definitions = Definitions(self._factory, self._grants)
+            self._added = AddedSensors(async_journal, pool, self._starts, self._factory, definitions)
+            stack.push_async_callback(self._added.close)
+            masker = self._secrets.masker
+            emitting = FactWriter(journal, self.clock, masker, self._rules)
+            self._services = AgentServices(async_journal, pool, emitting, self._instance, masker)
+            head = await async_journal.call_with_retry(journal.signals.head)
+            self._streams = Streams(async_journal, shutdown, head)
+            stack.push_async_callback(self._streams.close)
+            stack.callback(shutdown.close)
+            limits = _KEEP_SECONDS, _KEEP_BYTES if self._store else _KEEP_BYTES_IN_MEMORY
+            maintenance = asyncio.create_task(maintain(async_journal, lambda: limits, _UPKEEP_SECONDS))
+            stack.callback(shutdown.depends_on(maintenance).cancel)
+            stack.push_async_callback(self._stop_agents)
+            await shutdown.guard(self._added.restore())
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
+        await self._stack.aclose()
+        if not (error or isinstance(cause := self._shutdown.cause, Closed)) and cause:
+            raise cause
+
+    async def start(
+        self,
+        sensor: Sensor | type[Sensor],
+        *,
+        name: str | None = None,
+        to: Agent | str | None = None,
+        context: Mapping[str, Any] | None = None,
+        **overrides: Any,
+    ) -> SensorHandle:
+        """Start a sensor, replacing any of this name. `overrides` sets fields of its `ExecutionContext`."""
+        guard = self._shutdown.guard
+        self._shutdown.check()
+        name = name or _free_name(sensor if isinstance(sensor, type) else type(sensor), self._starts)
+        runner = await guard(
+            self._starts.add(self._instance(sensor, name, self._target(to), context, **overrides))
+        )
+        await self._added.forget_definition(name)
+        await guard(runner.alive.wait())
+        return SensorHandle(runner, self._pool, self._journal, self._shutdown)
+
+    async def add(self, name: str, settings: Mapping[str, Any]) -> SensorHandle:
+        """Make a sensor from the keys of a config entry, replacing any of this name.
+
+        With a store it starts again in each later run, until it is removed.
+        """
+        runner = await self._shutdown.guard(self._added.add(name, settings))
+        return SensorHandle(runner, self._pool, self._journal, self._shutdown)
+
+    async def remove(self, name: str) -> None:
+        """Stop a sensor for good, erase its state and cancel its pending signals."""
+        await self._shutdown.guard(self._added.remove(name))
+
+    def sensors(self) -> list[SensorInfo]:
+        """The sensors that were added, in this run or an earlier one, and those that are started."""
+        self._shutdown.check()
+        return self._added.infos()
+
+    def tools(self) -> list[Tool]:
+        """Async functions by which a model makes, lists, removes and waits for sensors, within `grants`."""
+        self._shutdown.check()
+        return model_tools(self._added, self._streams, self._shutdown, self.clock)
+
+    async def attach(
+        self,
+        agent: A,
+        *,
+        name: str | None = None,
+        governor: GivenBudget = False,
+        longest_chain: int = MAX_CHAIN_LENGTH,
+    ) -> A:
+        """Have an agent handle signals from now on, or from where one of this name stopped. Returns it."""
+        shutdown = self._shutdown
+        if not isinstance(agent, Agent):
+            raise BadInput(f"attach takes an instance of an Agent subclass, not {agent!r:.60}")
+        name = name or _free_name(type(agent), self._agents)
+        if name in self._agents or any(each.agent is agent for each in self._agents.values()):
+            raise BadInput(f"this agent, or another named {name}, is attached already")
+        attachment = Attachment(agent, name, _budget(governor), longest_chain, self._services)
+        self._agents[name] = attachment
+        try:
+            await shutdown.guard(attachment.begin())
+        except BaseException:
+            del self._agents[name]
+            raise
+        self._serving[name] = shutdown.depends_on(
+            asyncio.create_task(attachment.serve(), name=f"agent {name}")
+        )
+        return agent
+
+    async def emit(self, signal: Signal, *, to: Agent | str | None = None) -> Signal | None:
+        """Return the fact as it is stored, or None if its id was sent before or no trigger rule wants it."""
+        guard = self._shutdown.guard
+        emitting = self._services.emitting
+        turn = TURN.get()
+        cause = turn.cause if turn else None
+        signal = emitting.checked(signal, "/emit")
+        target = self._target(to)
+
+        def store() -> Signal | None:
+            (stored,) = emitting.store([signal], target)
+            if stored and cause:
+                self._services.chains.extend(cause, [stored.sequence])
+            return stored
+
+        return await guard(self._async_journal.call_with_retry(store))
+
+    def signals(self, *patterns: str, name: str | None = None) -> AsyncGenerator[Signal, None]:
+        """Each signal whose type matches, in order, from the start of this runtime or from the last one read.
+
+        With a `name` the position is stored, and a signal counts as read once the next is asked for.
+        """
+        self._shutdown.check()
+        if name in self._agents:
+            raise BadInput(f"an agent is attached as {name}; give the stream another name")
+        return self._streams.signals(patterns, name)
+
+    def wakes(
+        self, *patterns: str, name: str | None = None, governor: GivenBudget = True
+    ) -> AsyncGenerator[Wake, None]:
+        """Whole wakes within a budget, as a listener gets them. With a `name` each comes at least once."""
+        self._shutdown.check()
+        return self._streams.wakes(patterns, name, _budget(governor))
+
+    async def inbox(self, name: str | None = None) -> list[Signal]:
+        """Take the signals that the wakes of this stream only counted. No name means the unnamed streams."""
+        self._shutdown.check()
+        return await self._streams.inbox(name)
+
+    async def settle(self) -> None:
+        """Wait until the agents have handled all that is due now."""
+        guard = self._shutdown.guard
+        while not all(self._agents[name].loop.waiting for name in self._serving):
+            await guard(asyncio.sleep(0.002))
+
+    def parked(self, agent: Agent) -> list[Signal]:
+        """The signals that an agent has given up on."""
+        row = self._attachment(agent).loop.consumer.join()
+        return [
+            envelope.signal for envelope in ConsumerStore(self._journal).with_outcome(row.id, Outcome.PARKED)
+        ]
+
+    async def retry(self, agent: Agent, sequences: Sequence[int] = ()) -> int:
+        """Send an agent its parked signals again, or those with these numbers. Returns how many."""
+        row = await self._shutdown.guard(
+            self._async_journal.call_with_retry(self._attachment(agent).loop.consumer.join)
+        )
+        return await self._async_journal.call_with_retry(
+            send_again, self._journal, row, sequences, self.clock.now()
+        )
+
+    def stored(self, pattern: str = "**") -> list[Signal]:
+        """The signals in the journal whose type matches, oldest first."""
+        wanted = Pattern(pattern)
+        signals = self._journal.signals
+        return [
+            envelope.signal
+            for envelope in signals.since(0, signals.head())
+            if wanted.matches(envelope.signal.type)
+        ]
+
+    @property
+    def _shutdown(self) -> ShutdownState:
+        if self._entered is None:
+            raise SensoriumError("use the runtime inside `async with Runtime() as runtime:`")
+        return self._entered
+
+    def _instance(
+        self,
+        sensor: Sensor | type[Sensor],
+        name: str,
+        target: str,
+        context: Mapping[str, Any] | None,
+        **overrides: Any,
+    ) -> SensorInstance:
+        other = self._names.get(id(sensor), name)
+        if other != name and self._starts.sensor_named(other) is sensor:
+            raise BadInput(f"this sensor already runs as {other}; make another instance")
+        instance = self._factory.instance(sensor, name, target, context, **overrides)
+        check_causes(instance, self._sensor_named)
+        self._names[id(instance.sensor)] = name
+        return instance
+
+    def _sensor_named(self, name: str) -> Sensor | None:
+        """The sensor that runs, or is about to, under this name. A turn's sensors start when it ends."""
+        turn = TURN.get()
+        instance = turn.sensors.get(name) if turn else None
+        return instance.sensor if instance else self._starts.sensor_named(name)
+
+    def _target(self, to: Agent | str | None) -> str:
+        return self._attachment(to).name if isinstance(to, Agent) else to or ""
+
+    def _attachment(self, agent: Agent) -> Attachment:
+        for attachment in self._agents.values():
+            if attachment.agent is agent:
+                return attachment
+        raise BadInput(f"this {type(agent).__name__} is not attached; call `await runtime.attach(…)` first")
+
+    async def _stop_agents(self) -> None:
+        for attachment in self._agents.values():
+            attachment.loop.stop()
+        await finish_loops(list(self._serving.values()))
+
+
+def _free_name(cls: type, taken: Container[str]) -> str:
+    base = cls.__name__.lower()
+    names = (base if number == 1 else f"{base}-{number}" for number in count(1))
+    return next(name for name in names if name not in taken)
+
+
+def _budget(governor: GivenBudget) -> GovernorSettings | None:
+    return (
+        None if governor is False else GovernorSettings.model_validate({} if governor is True else governor)
+    )

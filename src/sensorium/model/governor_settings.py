@@ -1,0 +1,46 @@
+"""The settings of a governor, with their defaults."""
+
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from sensorium.model.cron import CronExpression, TimeZoneName
+from sensorium.model.errors import BadInput
+from sensorium.model.quiet_hours import QuietHours
+from sensorium.model.settings import Duration, Settings
+
+
+class GovernorSettings(Settings):
+    """The limits on how often one consumer is woken."""
+
+    base_cooldown: Duration = 15.0
+    """The least time between two wakes."""
+    max_per_window: int = Field(3, ge=1)
+    """The most wakes in one `rate_window`."""
+    rate_window: Duration = 120.0
+    """The length of that window."""
+    max_per_hour: int = Field(30, ge=1)
+    """The most wakes in an hour."""
+    max_per_day: int = Field(200, ge=1)
+    """The most wakes in a day."""
+    max_urgent_per_hour: int = Field(10, ge=0)
+    """Urgent signals skip the other limits, for this many wakes an hour."""
+    quiet: QuietHours = Field(default_factory=list)
+    """Hours in which only urgent signals wake, such as `23:00-07:00` or `18:00-09:00 mon-fri`."""
+    schedule: CronExpression | None = None
+    """A cron schedule. All but urgent signals wait for it, and leave as one digest."""
+    timezone: TimeZoneName | None = None
+    """The zone of `quiet` and `schedule`, such as `Europe/Berlin`. The machine's by default."""
+
+    @model_validator(mode="after")
+    def _zone_is_used(self) -> Self:
+        if self.timezone and not (self.quiet or self.schedule):
+            raise BadInput("`timezone` has no effect without `quiet` or `schedule`; add one, or remove it")
+        return self
+
+
+Budget = Annotated[
+    GovernorSettings | None,
+    BeforeValidator(lambda value: None if value is False else {} if value in (True, None) else value),
+]
+"""A `governor:` key. It is None only for `governor: false`."""

@@ -1,0 +1,79 @@
+"""What a sensor may hand over: finished readings, or raw lines and documents for the stages to pick from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Flag, auto
+from functools import reduce
+from operator import or_
+from typing import Any, TypeAlias
+
+from sensorium.model.readings import Change, Condition, Reading, Value
+from sensorium.model.signals import Signal
+
+
+class Gives(Flag):
+    """The forms that a kind hands over. They decide which shared settings apply to it."""
+
+    NOTHING = 0
+    CHANGES = auto()
+    CONDITIONS = auto()
+    VALUES = auto()
+    FACTS = auto()
+    LINES = auto()
+    DOCUMENTS = auto()
+    """A `Document`, or a `Value` whose text may be picked from."""
+    UNDECLARED = CHANGES | CONDITIONS | VALUES | FACTS | DOCUMENTS
+    """For scripts and Python sensors, whose readings are not known until they run."""
+
+
+@dataclass(frozen=True, slots=True)
+class Lines:
+    """New entries of a log or a stream, oldest first. An entry is a line with any lines that continue it."""
+
+    entries: Sequence[str]
+    """Each has its lines joined by newlines, and no newline at its end."""
+    key: str | None = None
+    """Keeps these entries' values, counts and changes apart from those of other keys."""
+    origin: str = ""
+    """Where they were read, as a wake should name it, such as `app.log`."""
+    unmatched: int | None = None
+    """A kind that has applied `match` itself, for speed, gives here how many lines that left out."""
+    last_unmatched: str = ""
+    """One of the lines that it left out, for `why` to show."""
+    is_backlog: bool = False
+    """They were written while the sensor was off, so `per` spreads them over that time."""
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """A whole text as it is now, such as a reply or a command's output. It may hold JSON or HTML."""
+
+    text: str
+    key: str | None = None
+    origin: str = ""
+    """Where it was read, as a wake should name it, such as a URL or a command."""
+    is_html: bool = False
+    """It is known to be a page, so that without `css` or `select` its visible text is what counts."""
+    data: Any = None
+    """Goes into the signal, as the `data` of a `Value` does."""
+
+
+class PickedReadings(list[Reading]):
+    """Readings that have passed the stages already, as those of a sensor's history have."""
+
+
+Material: TypeAlias = Reading | Lines | Document
+
+_FORMS = {
+    Change: Gives.CHANGES,
+    Condition: Gives.CONDITIONS,
+    Value: Gives.VALUES | Gives.DOCUMENTS,
+    Signal: Gives.FACTS,
+    Lines: Gives.LINES,
+    Document: Gives.DOCUMENTS,
+}
+
+
+def forms_of(materials: Sequence[Material]) -> Gives:
+    """What a kind would have to declare to hand over this material, of which there must be some."""
+    return reduce(or_, (form for cls, form in _FORMS.items() for each in materials if isinstance(each, cls)))

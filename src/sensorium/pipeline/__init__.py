@@ -1,0 +1,1 @@
+"""Pure stages that turn what a sensor hands over into signals: picking, then the gate."""

@@ -1,0 +1,239 @@
+"""The gate of one sensor: its tracks, their timers and the bound on their number."""
+
+import heapq
+import math
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sensorium.model.digests import digest
+from sensorium.model.readings import Change, Reading, Value
+from sensorium.model.signals import MAX_KEY_CHARS, Attention, Signal
+from sensorium.model.text import cut
+from sensorium.pipeline.gate.decisions import Code, Decision, Verdict
+from sensorium.pipeline.gate.pressure import Pressure
+from sensorium.pipeline.gate.settings import GateSettings
+from sensorium.pipeline.gate.stage import Context, Event, TrackId
+from sensorium.pipeline.gate.track import STAGES, Track
+
+MAX_KEYS = 10_000
+"""The most keys for each form of reading. A run that reports more raises the limit to fit."""
+
+
+class Gate:
+    """Turns one sensor's readings into signals. The caller gives it the time and stores its state."""
+
+    def __init__(self, settings: GateSettings, saved: Mapping[str, Any] | None = {}) -> None:
+        """`saved` is all that `take_changes` gave, merged. None is for a gate that will never be saved."""
+        self._is_saved = saved is not None
+        self._context = Context(settings)
+        self._value_form = "condition" if settings.has_limit else "value"
+        self._tracks: dict[str, OrderedDict[str, Track]] = {form: OrderedDict() for form in STAGES}
+        self._due: dict[TrackId, float] = {}
+        self._timers: list[tuple[float, TrackId]] = []  # A heap. An entry that differs from `_due` is stale.
+        self._unsaved: dict[TrackId, None] = {}
+        self._has_new_keys = False
+        for label, state in sorted((saved or {}).items(), key=lambda item: (item[1]["at"], item[0])):
+            form, _, key = label.partition(":")
+            self._tracks[form][key] = Track(form, state.get("key"), state)
+            self._context.now = state["at"]
+        self._restore()
+        self._unsaved.clear()
+        self._capacity = max(MAX_KEYS, *map(len, self._tracks.values()))
+
+    def feed(self, readings: Sequence[Reading], now: float) -> Verdict:
+        """Judge the readings of one run, and release what is due. With no readings it is the timer's call."""
+        context = self._context
+        verdict = self._begin(now)
+        for group in (readings,) if len(readings) == 1 else _grouped(readings):
+            reading = group[0]
+            if isinstance(reading, Change):
+                self._read("change", reading.key, group)
+            elif isinstance(reading, Signal):
+                verdict.signals.append(reading)
+                verdict.decisions.append(
+                    Decision(reading.subject, reading, Code.FACT, "a fact passes ungated", fired=True)
+                )
+            else:
+                self._read(
+                    self._value_form if isinstance(reading, Value) else "condition", reading.key, reading
+                )
+        if self._timers and self._timers[0][0] <= now:
+            self._release_due()
+        if context.last_fire == now and Event.SENSOR_FIRED in context.subscribers:
+            self._publish(Event.SENSOR_FIRED)
+            self._release_due()
+        if self._has_new_keys:
+            self._has_new_keys = False
+            self._capacity = max(self._capacity, len(readings))
+            self._evict()
+        return self._finished(verdict) if verdict.signals else verdict
+
+    def relax(self, now: float) -> None:
+        """Return raised thresholds to base. That can bring `next_call` forward."""
+        self._begin(now)
+        self._publish(Event.SENSOR_QUIET)
+
+    def flush(self, now: float) -> Verdict:
+        """Release all that is held, because the sensor stops for good."""
+        verdict = self._begin(now)
+        for track_id in sorted(self._due, key=lambda track_id: (self._due[track_id], track_id)):
+            track = self._enter(track_id)
+            track.flush(self._context)
+            self._touch(track_id, track)
+        return self._finished(verdict)
+
+    def forget(self, now: float, only: Callable[[str, str | None], bool] | None = None) -> Verdict:
+        """Forget all keys, or those whose form and key `only` accepts.
+
+        What they hold is released, and each true condition is closed with a `log` signal.
+        """
+        verdict = self._begin(now)
+        for form, tracks in self._tracks.items():
+            for key in [key for key, track in tracks.items() if only is None or only(form, track.key)]:
+                self._drop((form, key))
+        self._restore()
+        return self._finished(verdict)
+
+    @property
+    def next_call(self) -> float | None:
+        """When to call `feed`, if no reading comes before. It may be past."""
+        timers = self._timers
+        while timers and self._due.get(timers[0][1]) != timers[0][0]:
+            heapq.heappop(timers)
+        return timers[0][0] if timers else None
+
+    def take_changes(self) -> dict[str, Any | None]:
+        """The state of each track that changed since the last call, or None for one that is forgotten."""
+        changes: dict[str, Any | None] = {}
+        for form, key in self._unsaved:
+            track = self._tracks[form].get(key)
+            changes[f"{form}:{key}"] = track and track.to_json() | {"at": self._context.now}
+        self._unsaved = {}
+        return changes
+
+    def _begin(self, now: float) -> Verdict:
+        """Start a verdict. If the clock was set back, move every moment with it, so that no wait grows."""
+        context = self._context
+        if now < context.now:
+            for form, tracks in self._tracks.items():
+                for key, track in tracks.items():
+                    track.shift(now - context.now)
+                    self._unsaved[form, key] = None
+            self._restore()
+        context.now = now
+        verdict = context.verdict = Verdict([], [], [])
+        return verdict
+
+    def _restore(self) -> None:
+        """Derive the timers, and what the keys share, from the state of the tracks."""
+        context = self._context
+        context.last_fire = -math.inf
+        context.pressure = Pressure()
+        for form, tracks in self._tracks.items():
+            for key in tracks:
+                track = self._enter((form, key))
+                track.restore(context)
+                self._schedule((form, key), track.due(context.settings))
+
+    def _read(self, form: str, key: str | None, item: object) -> None:
+        context = self._context
+        tracks = self._tracks[form]
+        label = key or ""
+        if len(label) > MAX_KEY_CHARS or not label.isprintable():
+            label = digest(label)
+        track_id = form, label
+        if (track := tracks.get(label)) is None:
+            track = tracks[label] = Track(form, cut(key, MAX_KEY_CHARS) if key else None)
+            self._has_new_keys = True
+        else:
+            tracks.move_to_end(label)
+            # Held changes go first, whereas a condition's fresh reading may still deny what is due.
+            if form == "change" and self._due.get(track_id, math.inf) <= context.now:
+                self._release(track_id)
+        context.track = track_id
+        context.key = track.key
+        context.changed = False
+        track.take(item, context)
+        if context.changed:
+            self._touch(track_id, track)
+
+    def _release_due(self) -> None:
+        while self._timers and self._timers[0][0] <= self._context.now:
+            due, track_id = heapq.heappop(self._timers)
+            if self._due.get(track_id) == due:
+                self._release(track_id)
+
+    def _release(self, track_id: TrackId) -> None:
+        del self._due[track_id]
+        track = self._enter(track_id)
+        track.release(self._context)
+        self._touch(track_id, track)
+
+    def _publish(self, event: Event) -> None:
+        for track_id in sorted(self._context.subscribers.pop(event, ())):
+            track = self._enter(track_id)
+            track.notify(event, self._context)
+            self._touch(track_id, track)
+
+    def _enter(self, track_id: TrackId) -> Track:
+        """Point the stages' context at this track."""
+        form, label = self._context.track = track_id
+        track = self._tracks[form][label]
+        self._context.key = track.key
+        return track
+
+    def _touch(self, track_id: TrackId, track: Track) -> None:
+        """Note that a track's state has changed."""
+        self._unsaved[track_id] = None
+        if (due := track.due(self._context.settings)) != self._due.get(track_id):
+            self._schedule(track_id, due)
+
+    def _schedule(self, track_id: TrackId, due: float | None) -> None:
+        if due is None:
+            self._due.pop(track_id, None)
+            return
+        self._due[track_id] = due
+        heapq.heappush(self._timers, (due, track_id))
+        if len(self._timers) > 2 * len(self._due) + 100:
+            self._timers = sorted((due, track_id) for track_id, due in self._due.items())
+
+    def _evict(self) -> None:
+        """Forget the keys that have been quiet the longest."""
+        for form, tracks in self._tracks.items():
+            while len(tracks) > self._capacity:
+                self._drop((form, next(iter(tracks))))
+
+    def _drop(self, track_id: TrackId) -> None:
+        self._enter(track_id).close(self._context)
+        form, label = track_id
+        del self._tracks[form][label]
+        self._due.pop(track_id, None)
+        for subscribers in self._context.subscribers.values():
+            subscribers.discard(track_id)
+        self._unsaved[track_id] = None
+        if not self._is_saved:
+            del self._unsaved[track_id]
+
+    def _finished(self, verdict: Verdict) -> Verdict:
+        settings = self._context.settings
+        verdict.retire = settings.fires_once and any(signal.attention.wakes for signal in verdict.signals)
+        if settings.attention is not Attention.WAKE:
+            verdict.signals = [_with_attention(signal, settings.attention) for signal in verdict.signals]
+        return verdict
+
+
+def _grouped(readings: Sequence[Reading]) -> list[list[Reading]]:
+    """Each reading by itself and in order, but the changes of one key together."""
+    groups: dict[object, list[Reading]] = {}
+    for at, reading in enumerate(readings):
+        groups.setdefault((reading.key or "") if isinstance(reading, Change) else at, []).append(reading)
+    return list(groups.values())
+
+
+def _with_attention(signal: Signal, wanted: Attention) -> Signal:
+    """Apply the sensor's `attention`: it replaces `wake`, and if it does not wake it caps the rest."""
+    if signal.attention is Attention.WAKE or signal.attention.rank > wanted.rank:
+        return replace(signal, attention=wanted)
+    return signal

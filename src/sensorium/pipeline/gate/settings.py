@@ -1,0 +1,107 @@
+"""The settings of the gate, with their defaults."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from sensorium.model.errors import BadInput
+from sensorium.model.regexes import Regex
+from sensorium.model.settings import Duration, Settings
+from sensorium.model.signals import Attention
+
+
+class Engagement(Settings):
+    """How a burst of changes is damped."""
+
+    burst_threshold: int = Field(3, ge=1)
+    """This many fires within two minutes start the refractory period."""
+    absolute_refractory: Duration = 60.0
+    """How long changes are held after a burst."""
+    step_multiplier: float = Field(1.25, ge=0)
+    """After a burst the threshold rises by this many times its base."""
+    decay_per_minute: float = Field(0.1, ge=0)
+    """How fast that rise falls away, in multiples of the base."""
+
+
+class GateSettings(Settings):
+    """The settings that decide which of a sensor's readings become signals."""
+
+    attention: Attention = Attention.WAKE
+    """How much its signals may disturb: log, inform, wake or urgent."""
+    threshold: float = Field(2.0, ge=0)
+    """Changes fire when their magnitudes add up to this."""
+    trigger: Literal["becomes_true", "while_true", "flips", "data_changes"] = "becomes_true"
+    """When a condition fires."""
+    above: float | None = None
+    """A value above this is a true condition."""
+    below: float | None = None
+    """A value below this is a true condition."""
+    match: Regex | None = None
+    """Keep only lines and facts that match this regular expression. A matching value is a true condition."""
+    clear: float | None = None
+    """Once true, `above` or `below` stays true until the value passes this."""
+    unusual: bool | Literal["high", "low"] = False
+    """A value that departs from what its key has done so far is a true condition: true, high or low."""
+    until: Literal["up", "success"] | None = None
+    """Stay silent until the site is up or the command succeeds, then fire and retire."""
+    for_: Duration = Field(0.0, alias="for")
+    """A condition must hold this long before it fires."""
+    cooldown: Duration = 0.0
+    """The least time between two fires. What comes sooner is deferred."""
+    once: bool = False
+    """Retire the sensor after it has fired."""
+    habituation: bool = True
+    """Let a key that chatters fade into counts."""
+    engagement: Engagement = Field(default_factory=Engagement)
+    """How a burst of changes is damped."""
+
+    @property
+    def fires_once(self) -> bool:
+        """Whether the sensor retires after its first fire."""
+        return self.once or self.until is not None
+
+    @property
+    def has_limit(self) -> bool:
+        """Whether a value is judged as a condition."""
+        return bool(self.bounds or self.match is not None or self.unusual)
+
+    @property
+    def bounds(self) -> dict[str, float]:
+        """Whichever of the limits `above` and `below` are set."""
+        bounds = {} if self.above is None else {"above": self.above}
+        return bounds if self.below is None else bounds | {"below": self.below}
+
+    @property
+    def cleared_side(self) -> str:
+        """The bound that `clear` belongs to, which is the nearer one."""
+        bounds = self.bounds
+        return min(bounds, key=lambda side: abs(bounds[side] - (self.clear or 0.0)))
+
+    def measured(self, key: str | None) -> str:
+        """Name what a value of this key measures and where, for its signals. It must hold no secret."""
+        return ""
+
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        # A plug-in may have a field of its own under one of these names.
+        given = [
+            name
+            for name in ("until", "unusual", "above", "below", "clear")
+            if getattr(self, name) is not None
+            and getattr(self, name) is not False
+            and type(self).model_fields[name].annotation == GateSettings.model_fields[name].annotation
+        ]
+        if len(given) > 1 and given[0] in ("until", "unusual"):
+            raise BadInput(f"`{given[0]}` and `{given[1]}` each decide when it fires; keep one of them")
+        if self.clear is not None and "clear" in given:
+            if not self.bounds:
+                raise BadInput("`clear` ends a condition that `above` or `below` began; set one of those too")
+            side = self.cleared_side
+            limit = self.bounds[side]
+            if self.clear > limit if side == "above" else self.clear < limit:
+                other_side = "below" if side == "above" else "above"
+                raise BadInput(
+                    f"`clear: {self.clear:.15g}` can have no effect with `{side}: {limit:.15g}`: it is what "
+                    f"the value must pass on its way back, so put it {other_side} {limit:.15g}"
+                )
+        return self

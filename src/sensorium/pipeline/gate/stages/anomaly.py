@@ -1,0 +1,57 @@
+"""The stage behind `unusual`: a number is true while it departs from what its key has done so far."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from sensorium.model.errors import BadInput
+from sensorium.pipeline.gate.decisions import Code
+from sensorium.pipeline.gate.items import Observation
+from sensorium.pipeline.gate.stage import Context, Stage
+from sensorium.pipeline.unusual import Baseline, Direction
+
+
+@dataclass(slots=True)
+class Anomaly(Stage[Observation, Observation]):
+    """Compares each number with the key's baseline, and stops those that come while it learns."""
+
+    NAME = "unusual"
+
+    baseline: Baseline | None = None
+    was_true: bool = False
+
+    def take(self, item: Observation, context: Context) -> Observation | None:
+        wanted = context.settings.unusual
+        if not wanted or item.level is None:
+            if wanted and item.met and not self.was_true:  # By `match`, so the next number must end it.
+                self.was_true = context.changed = True
+            return item
+        context.changed = True
+        if self.baseline is None:
+            self.baseline = Baseline()
+        direction: Direction = "both" if wanted is True else wanted
+        try:
+            found = self.baseline.observe(item.level, context.now, direction, context.settings.for_)
+        except BadInput as error:
+            context.refuse(item.reading, error)
+            return None
+        if found.low is not None and found.high is not None:
+            item.usual = found.low, found.high
+        elif not self.was_true:
+            reason = "still learning what is usual for this key"
+            context.verdict.decisions.append(item.decision(context.key, Code.LEARNING, reason))
+            return None
+        item.met = found.unusual
+        if item.met or self.was_true:
+            item.words = found.words
+        self.was_true = item.met
+        return item
+
+    def to_json(self) -> dict[str, Any]:
+        state = {"was_true": True} if self.was_true else {}
+        return state if self.baseline is None else state | {"baseline": self.baseline.to_json()}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Self:
+        baseline = Baseline.from_json(saved["baseline"]) if "baseline" in saved else None
+        return cls(baseline, saved.get("was_true", False))

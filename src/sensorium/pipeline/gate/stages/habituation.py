@@ -1,0 +1,213 @@
+"""Habituation: changes that are no news are counted, and told as one `inform` signal an hour at most.
+
+How readily a known key wakes again depends on its sensor. In a calm one, a key that comes back is told at
+once, and one that goes on is told after ever longer gaps. Under pressure a key that comes back waits to share
+a wake, so that many such keys cost little: briefly if its return is news, and for hours if it is a repeat.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sensorium.model.durations import HOUR, show_duration
+from sensorium.model.readings import Change
+from sensorium.model.signals import CHANGED, MAX_SUMMARY_CHARS, Attention, Signal
+from sensorium.model.text import cut
+from sensorium.pipeline.gate.decisions import Code, Decision
+from sensorium.pipeline.gate.items import Batch
+from sensorium.pipeline.gate.settings import GateSettings
+from sensorium.pipeline.gate.stage import Context, Event, Stage
+from sensorium.pipeline.gate.stages.novelty import again_after
+from sensorium.pipeline.gate.stages.threshold import MAX_HOLD_SECONDS, URGENT_MAGNITUDE
+from sensorium.pipeline.gate.wording import merged, remarked
+
+MIN_PAUSE_SECONDS = 90.0
+"""After this much silence a key has come back. It is over a minute so that a job run each minute goes on."""
+SAME_BURST_SECONDS = 60.0
+"""What comes this soon after a fire belongs to it, and does not show that the problem goes on."""
+FIRST_REMINDER_SECONDS = 300.0
+"""A key that goes on is told again after this long. The gap doubles each time that it is told again."""
+MAX_RETELLINGS = 10
+FORGIVE_SECONDS = 6 * HOUR
+"""One retelling is forgotten in this time, so that a key that never stops costs four wakes a day."""
+GATHER_SECONDS = 180.0
+"""Under pressure a return that is news waits this long, since one cause often brings back several keys."""
+LULL_SECONDS = 3 * HOUR
+"""Under pressure a repeat leaves with its sensor's next fire, or once there has been none for this long."""
+MAX_SAMPLES = 10
+
+
+@dataclass(slots=True)
+class Habituation(Stage[Batch, Batch]):
+    """Passes on news and what is worth telling again, and counts the rest."""
+
+    NAME = "habituation"
+    WAITS = True
+    TIMES = ("began_at", "fired_at", "informed_at", "inform_at", "wake_at")
+
+    is_open: bool = False
+    """News has gone on and not fired yet, so further changes go on to add to it."""
+    began_at: float | None = None
+    """When the key was last new or came back."""
+    fired_at: float | None = None
+    informed_at: float | None = None
+    retellings: float = 0.0
+
+    count: int = 0
+    """The changes that are not told yet. The fields below describe them."""
+    weight: float = 0.0
+    samples: list[str] = field(default_factory=list)
+    data: Any = None
+    inform_at: float | None = None
+    wake_at: float | None = None
+    """If set, they go on to wake at this time and are not told as `inform`."""
+    absence: float | None = None
+    """If they began with a return, the silence before it. Then any fire of the sensor takes them along."""
+
+    def take(self, item: Batch, context: Context) -> Batch | None:
+        if item.silence is None:
+            return item
+        is_calm = context.pressure.is_calm(context.now)
+        if item.is_return:
+            self.retellings = 0.0
+        if item.news and (is_calm or self.is_open or not item.is_return):
+            return self._pass(item, item.silence, context)
+        if self.is_open:
+            return item
+        if item.silence >= MIN_PAUSE_SECONDS and self._returns_now(item, is_calm, context):
+            item.news = item.news or f"back after {show_duration(item.silence)}"
+            item.remark = again_after(item.silence)
+            self._count_retelling(context.now)
+            return self._pass(item, item.silence, context)
+        urgent = []
+        for change in item.changes:
+            if change.magnitude >= URGENT_MAGNITUDE:
+                urgent.append(change)
+                continue
+            if item.is_return or item.is_repeat:
+                self._wait_for_next_fire(item, context)
+            elif is_calm and self.wake_at is None:
+                self._plan_reminder(context.now)
+            self._count(change, context)
+        return Batch(urgent) if urgent else None
+
+    def due(self, settings: GateSettings) -> float | None:
+        return self.inform_at if self.wake_at is None else self.wake_at
+
+    def release(self, context: Context) -> Batch | None:
+        if self.wake_at is None:
+            self._inform(context)
+            return None
+        if self.absence is None:
+            began_at = context.now if self.began_at is None else self.began_at
+            news = remark = f"still going on after {show_duration(context.now - began_at)}"
+        else:
+            news = f"back after {show_duration(self.absence)}"
+            remark = again_after(self.absence)
+        self._count_retelling(context.now)
+        self.is_open = True
+        ongoing = self.absence is None
+        return Batch((), news=news, remark=remark, ongoing=ongoing, counted=self._take_count(context.key))
+
+    def flush(self, context: Context) -> Batch | None:
+        return self.release(context)
+
+    def notify(self, event: Event, context: Context) -> None:
+        if self.is_open and event is Event.KEY_FIRED:
+            self.is_open = False
+            self.fired_at = context.now
+        elif self.absence is not None and event is Event.SENSOR_FIRED:
+            self.wake_at = context.now
+
+    def restore(self, context: Context) -> None:
+        if self.absence is not None:
+            context.subscribe(Event.SENSOR_FIRED)
+
+    def _pass(self, batch: Batch, silence: float, context: Context) -> Batch:
+        if self.wake_at is None:
+            self._inform(context)
+        else:
+            batch.counted = self._take_count(context.key)
+        if self.began_at is None or silence >= MIN_PAUSE_SECONDS:
+            self.began_at = context.now
+        self.is_open = True
+        return batch
+
+    def _returns_now(self, batch: Batch, is_calm: bool, context: Context) -> bool:
+        """Whether a key that has come back wakes at once."""
+        if is_calm:
+            return batch.is_repeat or self._retellings(context.now) + 1 <= MAX_RETELLINGS
+        return (batch.is_return or batch.is_repeat) and context.now >= context.last_fire + LULL_SECONDS
+
+    def _wait_for_next_fire(self, batch: Batch, context: Context) -> None:
+        """Send the counted changes with the sensor's next fire, or by themselves after a while."""
+        latest = context.now + GATHER_SECONDS if batch.is_return else context.last_fire + LULL_SECONDS
+        if self.wake_at is None:
+            self._inform(context)
+        self.wake_at = min(latest, self.wake_at or latest)
+        self.absence = self.absence or batch.silence
+        self.began_at = context.now
+        context.subscribe(Event.SENSOR_FIRED)
+
+    def _plan_reminder(self, now: float) -> None:
+        """Schedule a reminder for the counted changes, if the key goes on and one is nearly due."""
+        if self.fired_at is not None and now >= self.fired_at + SAME_BURST_SECONDS:
+            gap = min(FIRST_REMINDER_SECONDS * 2**self.retellings, FORGIVE_SECONDS)
+            if now >= self.fired_at + gap - FIRST_REMINDER_SECONDS:
+                self.wake_at = max(now, self.fired_at + gap)
+
+    def _retellings(self, now: float) -> float:
+        """How many recent reminders still count against the key."""
+        forgiven = 0.0 if self.fired_at is None else (now - self.fired_at) / FORGIVE_SECONDS
+        return max(0.0, self.retellings - forgiven)
+
+    def _count_retelling(self, now: float) -> None:
+        self.retellings = min(self._retellings(now) + 1, MAX_RETELLINGS)
+
+    def _count(self, change: Change, context: Context) -> None:
+        if not self.count:
+            # An hour after the key's last signal, so the first change after a lull is told at once.
+            spoken_at = max(self.informed_at or 0.0, self.fired_at or 0.0)
+            self.inform_at = max(context.now, spoken_at + MAX_HOLD_SECONDS)
+        self.count += change.count
+        self.weight += change.magnitude * change.count
+        self.data = change.data
+        if not self.samples or self.samples[-1] != change.message:
+            text = cut(change.message, MAX_SUMMARY_CHARS)
+            self.samples = [*(each for each in self.samples if each != text), text][-MAX_SAMPLES:]
+        if self.wake_at is None:
+            code, reason = Code.COUNTED, "usual for this key: counted, to be told as inform within the hour"
+        elif self.absence is None:
+            code, reason = Code.REMINDER_HELD, "it goes on: counted, to be told again shortly"
+        else:
+            code = Code.REPEAT_HELD
+            wait = show_duration(max(0.0, self.wake_at - context.now))
+            reason = f"back in a busy sensor: held until the sensor next fires, for {wait} at most"
+        until = self.wake_at or self.inform_at
+        context.verdict.decisions.append(
+            Decision(context.key, change, code, reason, False, self.count, None, None, until)
+        )
+
+    def _take_count(self, key: str | None) -> Change:
+        """Empty the count, and return one change that stands for it."""
+        text = self.samples[-1] or f"{key} changed"
+        text += ", and others like it" if len(self.samples) > 1 else ""
+        # A single change keeps its data as it is.
+        data = merged({"texts": self.samples}, self.data) if self.count > 1 or not self.wake_at else self.data
+        change = Change(round(self.weight / self.count, 12), text, key, data, self.count)
+        self.count = 0
+        self.weight = 0.0
+        self.samples = []
+        self.data = self.inform_at = self.wake_at = self.absence = None
+        return change
+
+    def _inform(self, context: Context) -> None:
+        if not self.count:
+            return
+        key = context.key
+        counted = self._take_count(key)
+        self.informed_at = context.now
+        summary = remarked(counted.message, f"x{counted.count}") if counted.count > 1 else counted.message
+        data = merged({"count": counted.count}, counted.data)
+        context.verdict.signals.append(Signal(CHANGED, data, summary, key, attention=Attention.INFORM))
+        reason = "what was counted as usual is told as inform"
+        context.verdict.decisions.append(Decision(key, None, Code.COUNT_TOLD, reason, level=counted.count))

@@ -1,0 +1,106 @@
+"""Limits: whether a reading is true, by its own word or by `above`, `below`, `clear`, `match` and `until`."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from sensorium.model.errors import BadInput
+from sensorium.model.readings import Condition, Value
+from sensorium.pipeline.gate.items import Observation
+from sensorium.pipeline.gate.numbers import read_amount
+from sensorium.pipeline.gate.settings import GateSettings
+from sensorium.pipeline.gate.stage import Context, Stage
+
+_MAX_QUOTED_CHARS = 80
+"""A longer earlier value is left out of the summary."""
+
+
+@dataclass(slots=True)
+class Limits(Stage[Condition | Value, Observation]):
+    """Makes an observation of a condition or a value, and stops a value that cannot be judged."""
+
+    NAME = "limits"
+
+    unit: str | None = None
+    """The unit of the key's first number. The limits are in this unit."""
+    last: str = ""
+    last_met: bool = False
+    before: str = ""
+    """The last value on the other side of the limit."""
+
+    def take(self, item: Condition | Value, context: Context) -> Observation | None:
+        if isinstance(item, Condition):
+            # What `until` waits for is the end of the trouble that the sensor reports.
+            met = item.met != bool(context.settings.until)
+            return Observation(item, met)
+        try:
+            return self._judge(item, context)
+        except BadInput as error:
+            context.refuse(item, error)
+            return None
+
+    def _judge(self, reading: Value, context: Context) -> Observation:
+        settings = context.settings
+        shown = str(reading.value).strip()
+        has_bound = settings.above is not None or settings.below is not None
+        if settings.match and settings.match.is_in(shown):
+            observation = Observation(reading, True, shown or "the value is empty")
+        elif not (has_bound or settings.unusual):
+            observation = Observation(reading, False, f"no longer matches: {shown}")
+        else:
+            if isinstance(number := reading.value, str):
+                number, shown = self._read(number, context)
+            if not has_bound:
+                return Observation(reading, False, level=number)
+            observation = _compare(reading, number, shown, settings)
+        self._remember(observation, shown if len(shown) <= _MAX_QUOTED_CHARS else "", context)
+        return observation
+
+    def _read(self, text: str, context: Context) -> tuple[float, str]:
+        """The number in a text, and how it was written. `1.1 GiB` must not pass for less than `900 MiB`."""
+        number, unit, shown = read_amount(text)
+        if number and self.unit is None:
+            self.unit = unit
+            context.changed = True
+        elif number and unit and unit != self.unit:
+            earlier = f"were in {self.unit!r}" if self.unit else "had no unit"
+            raise BadInput(
+                f"{shown!r} cannot be compared, since the earlier values {earlier}; have the source keep "
+                "to that, or give a bare number in the unit of the limit"
+            )
+        return number, shown
+
+    def _remember(self, observation: Observation, shown: str, context: Context) -> None:
+        if observation.met is not None and observation.met != self.last_met:
+            self.before = self.last
+            self.last_met = observation.met
+            context.changed = True
+        if shown != self.last:
+            self.last = shown
+            context.changed = True
+        observation.before = self.before
+
+
+def _compare(reading: Value, number: float, shown: str, settings: GateSettings) -> Observation:
+    if (clear := settings.clear) is not None:
+        limit = settings.bounds[settings.cleared_side]
+        if min(clear, limit) <= number <= max(clear, limit):
+            return Observation(reading, None, f"{shown} has not yet passed {clear:.15g}", "", number, limit)
+    above, below = settings.above, settings.below
+    is_above = above is not None and number > above
+    is_below = below is not None and number < below
+    met, finding, limit = _finding(above, below, is_above, is_below)
+    return Observation(reading, met, f"{shown} is {finding}", "", number, limit)
+
+
+@lru_cache(maxsize=1024)
+def _finding(
+    above: float | None, below: float | None, is_above: bool, is_below: bool
+) -> tuple[bool, str, float]:
+    """Whether the condition is true, that in words, and the limit that decides it."""
+    # With `above` under `below` one of them always holds, so the band between them is what is meant.
+    is_band = above is not None and below is not None and above < below
+    met = is_above + is_below > is_band
+    sides = (("above", above, is_above), ("below", below, is_below))
+    named = {side: limit for side, limit, passed in sides if limit is not None and (passed or not met)}
+    words = (" and " if is_band else " or ").join(f"{side} {limit:.15g}" for side, limit in named.items())
+    return met, words if met else f"no longer {words}", next(iter(named.values()))

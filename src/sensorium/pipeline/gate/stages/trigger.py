@@ -1,0 +1,95 @@
+"""The stage behind `trigger`: which turns and repeats of a condition become signals.
+
+A key starts as false, so one that is true at first sight fires under every trigger. The end of a condition
+is always a signal, if only a `log` one, so that the journal knows what is true now.
+"""
+
+from dataclasses import dataclass, field
+
+from sensorium.model.digests import digest
+from sensorium.model.durations import show_duration
+from sensorium.model.signals import CLEARED, MET, Attention
+from sensorium.pipeline.gate.decisions import Code
+from sensorium.pipeline.gate.items import Candidate, Draft, Observation
+from sensorium.pipeline.gate.stage import Context, Stage
+
+MAX_SEVERITIES = 5
+
+_ENDINGS = {
+    "flips": (Attention.WAKE, "it became false"),
+    "becomes_true": (Attention.INFORM, "it became false: told as inform"),
+    "while_true": (Attention.LOG, "it became false, which while_true does not tell"),
+    "data_changes": (Attention.LOG, "it became false, which data_changes does not tell"),
+}
+
+
+@dataclass(slots=True)
+class Trigger(Stage[Observation, Candidate]):
+    """Knows whether the key's condition is true, and drafts a signal when the trigger asks for one."""
+
+    NAME = "trigger"
+
+    active: bool = False
+    data_digest: str = ""
+    severities: list[int | str] = field(default_factory=list)
+    """Each `severity` in the data since the condition became true. A new one is told, once."""
+
+    def take(self, item: Observation, context: Context) -> Candidate | None:
+        return self._true(item, context) if item.met else self._false(item, context)
+
+    def _true(self, observation: Observation, context: Context) -> Candidate | None:
+        key = context.key
+        settings = context.settings
+        was_active = self.active
+        earlier_digest = self.data_digest
+        self.active = True
+        self.data_digest = digest(observation.data()) if settings.trigger == "data_changes" else ""
+        context.changed |= not was_active or self.data_digest != earlier_digest
+        has_new_severity = self._note_severity(observation.reading.data, context)
+        code = Code.STILL_TRUE
+        if not was_active:
+            code = Code.BECAME_TRUE
+            held_for = observation.held_for
+            reason = f"it has held for {show_duration(held_for)}" if held_for else "it became true"
+        elif settings.trigger == "while_true":
+            reason = "still true"
+        elif earlier_digest and self.data_digest and self.data_digest != earlier_digest:
+            reason = "true, with other data"
+        elif has_new_severity:
+            reason = "true, with another severity"
+        else:
+            context.verdict.decisions.append(
+                observation.decision(key, code, "still true: nothing new to tell")
+            )
+            return None
+        is_repeat = was_active and settings.trigger == "while_true" and not has_new_severity
+        draft = Draft(MET, observation.summary(key, settings), observation.data(), is_repeat=is_repeat)
+        is_state = observation.level is not None or settings.trigger in ("flips", "while_true")
+        return Candidate(draft, observation.decision(key, code, reason, fired=True), supersedes=is_state)
+
+    def _false(self, observation: Observation, context: Context) -> Candidate | None:
+        key = context.key
+        if not self.active:
+            reason = "usual: nothing to tell" if observation.usual else "false: nothing to tell"
+            context.verdict.decisions.append(observation.decision(key, Code.FALSE, reason))
+            return None
+        context.changed = True
+        self.active = False
+        self.data_digest = ""
+        self.severities = []
+        attention, reason = _ENDINGS[context.settings.trigger]
+        draft = Draft(CLEARED, observation.summary(key, context.settings), observation.data(), attention)
+        return Candidate(
+            draft, observation.decision(key, Code.BECAME_FALSE, reason, attention.wakes), supersedes=True
+        )
+
+    def _note_severity(self, data: object, context: Context) -> bool:
+        """Whether the data has a severity unlike the earlier ones. `flips` must alternate, so it has none."""
+        severity = data.get("severity") if isinstance(data, dict) else None
+        if not isinstance(severity, int | str) or context.settings.trigger == "flips":
+            return False
+        if severity in self.severities or len(self.severities) == MAX_SEVERITIES:
+            return False
+        context.changed = True
+        self.severities.append(severity)
+        return len(self.severities) > 1

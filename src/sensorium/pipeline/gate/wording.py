@@ -1,0 +1,21 @@
+"""Putting together the summary and the data of the gate's signals."""
+
+from typing import Any
+
+from sensorium.model.signals import MAX_SUMMARY_CHARS
+
+
+def remarked(text: str, remark: str) -> str:
+    """Add a remark in brackets: at the end, or in front if a cut of the summary would remove it there."""
+    return f"{text} ({remark})" if len(text) + len(remark) + 3 <= MAX_SUMMARY_CHARS else f"({remark}) {text}"
+
+
+def labelled(label: str, text: str) -> str:
+    return f"{label}: {text}" if label else text
+
+
+def merged(ours: dict[str, Any], data: Any) -> dict[str, Any]:
+    """Put what the gate knows beside a reading's own data, which wins."""
+    if data is None:
+        return ours
+    return ours | (data if isinstance(data, dict) else {"data": data})

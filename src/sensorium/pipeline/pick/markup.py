@@ -1,0 +1,220 @@
+"""Reading web pages as a browser with scripts turned off does: decoding, CSS selectors and visible text.
+
+The standards are left to libraries: webencodings for encodings, and lexbor for HTML and selectors.
+Both are imported on first use.
+"""
+
+import re
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from sensorium.model.errors import BadInput
+
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+MAX_DEPTH = 25_000
+
+_BLOCKS = {
+    *("address", "article", "aside", "blockquote", "br", "dd", "details", "div", "dl", "dt", "figure"),
+    *("footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "header", "hr", "li", "main", "nav", "ol"),
+    *("option", "p", "pre", "section", "table", "title", "tr", "ul"),
+}
+_NOT_PROSE = {"iframe", "noembed", "noframes", "rp", "rt", "script", "style", "template"}
+_LISTS = {"dl", "menu", "ol", "select", "table", "tbody", "ul"}
+_VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"}
+_ENDED_BY_NEXT = {"a", "dd", "dt", "li", "optgroup", "option", "p", "rp", "rt", "tbody", "td", "th", "tr"}
+_TAG = re.compile(
+    r"<(?:!--.*?(?:-->|\Z)|(script|style|svg)\b.*?(?:</\1|\Z)|(/?)([a-z][^\s/<>]*+))", re.I | re.S
+)
+_HIDING_STYLE = re.compile(r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse))", re.I)
+
+_LITERAL = re.compile(r"""\\.|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
+_NEVER_MATCHED = re.compile(r":(?:active|current|focus|hover)\b|\|(?!=)", re.I)
+_FORGIVING_LIST = re.compile(r":(?:has|is|where)\(", re.I)
+_LEADING_COMBINATOR = re.compile(r"(?<=[(,])(?=\s*(?:[>~]|\+(?![\dn])))")
+
+
+class NoText(BadInput):
+    """A selector found its element, and the element holds no text."""
+
+
+def decode(body: bytes, charset: str | None = None) -> str:
+    """Decode by the byte-order mark, else by the label, else as UTF-8. A bad byte becomes U+FFFD."""
+    import webencodings
+
+    text: str = webencodings.decode(body, webencodings.lookup(_label(charset)) or webencodings.UTF8)[0]
+    return text
+
+
+def decode_html(body: bytes, charset: str | None = None) -> str:
+    """Decode a page. With no known label from its server, its own `meta` tag counts."""
+    import webencodings
+    from selectolax.lexbor import _prescan_encoding_label  # type: ignore[attr-defined]
+
+    # The public `encoding=True` finds the same label, but then decodes by Python's tables, not the web's.
+    if not webencodings.lookup(_label(charset)):
+        charset = (_prescan_encoding_label(body) or b"").decode("ascii", "replace")
+    return decode(body, charset)
+
+
+def _label(charset: str | None) -> str:
+    """Normalize an encoding's label. Servers written in Python spell `latin1` with a hyphen."""
+    return (charset or "").lower().replace("latin-", "latin")
+
+
+def check_selector(css: str) -> str:
+    """Return the selector, or raise `BadInput` if any part of it could never match."""
+    from selectolax.lexbor import SelectolaxError
+
+    syntax = _LITERAL.sub("x", css)
+    if "contains(" in syntax.replace(":lexbor-contains(", ""):
+        raise BadInput("has :contains(), which is not CSS; write :lexbor-contains('words'), or use match")
+    if found := _NEVER_MATCHED.search(syntax):
+        raise BadInput(f"has {found[0]}, which is not supported in a fetched page; leave it out")
+    # `:is()` and its like skip what they cannot parse, while `:not()` refuses it.
+    strict = _LEADING_COMBINATOR.sub("*", _FORGIVING_LIST.sub(":not(", syntax))
+    try:
+        for form in (css, strict):
+            _parse("").css(form)
+    except SelectolaxError:
+        raise BadInput("is not a CSS selector that is supported; write it like '#incidents li'") from None
+    return css
+
+
+def visible_text(html: str, *, hidden: bool = False) -> str:
+    """The text that a reader sees, with a line for each block. `hidden` includes hidden elements."""
+    page = _parse(html)
+    return _text(page.root, set() if hidden else _hidden_ids(page)) if page.root else ""
+
+
+def select(html: str, css: str, attr: str | None = None, *, hidden: bool = False) -> list[str]:
+    """The visible text, or the attribute `attr`, of each element that the selector finds.
+
+    Raises `BadInput` if it finds none, and `NoText` if none of them holds text. An empty list or table, and
+    an element whose text is hidden for now, are no error: they give an empty result.
+    """
+    page = _parse(html)
+    found = list({node.mem_id: node for node in page.css(css)}.values())
+    if not found:
+        raise BadInput(f"css {css!r} finds nothing in the page")
+    if attr:
+        name = attr.lower()
+        values = [(node.attributes[name] or "").strip() for node in found if name in node.attributes]
+        if not values:
+            raise BadInput(f"css {css!r} finds {_described(found[0])}, but no attribute {attr!r}")
+        return values
+    hidden_ids = set() if hidden else _hidden_ids(page)
+    shown = _outside(found, hidden_ids | {node.mem_id for node in found})
+    texts = [
+        _text(node, hidden_ids) or (node.attributes.get("content") or "").strip()
+        for node in shown
+        if node.mem_id not in hidden_ids
+    ]
+    if not any(texts) and not any(node.tag in _LISTS or _text(node, set()) for node in found):
+        raise NoText(
+            f"css {css!r} finds {_described(found[0])}, but no text; name an attribute in attr, "
+            "or select an element around it (a page's scripts are not run)"
+        )
+    return [text for text in texts if text]
+
+
+def _parse(html: str) -> "LexborHTMLParser":
+    from selectolax.lexbor import LexborHTMLParser
+
+    if html.count("<") > MAX_DEPTH and _is_too_deep(html):
+        raise BadInput(f"the HTML nests more than {MAX_DEPTH:,} elements deep")
+    return LexborHTMLParser(html)
+
+
+def _is_too_deep(html: str) -> bool:
+    """Estimate the depth from the tags. The parser's time grows with its square, and cannot be cut short."""
+    stack: list[str] = []
+    places: dict[str, list[int]] = defaultdict(list)
+    for _, slash, name in _TAG.findall(html):
+        if not name or (name := name.lower()) in _VOID:
+            continue
+        open_at = places[name]
+        if open_at and (slash or (name in _ENDED_BY_NEXT and not _has_list_after(open_at[-1], places))):
+            depth = open_at[-1]
+            while len(stack) > depth:
+                places[stack.pop()].pop()
+        if not slash:
+            open_at.append(len(stack))
+            stack.append(name)
+            if len(stack) > MAX_DEPTH:
+                return True
+    return False
+
+
+def _has_list_after(depth: int, places: dict[str, list[int]]) -> bool:
+    return any(places[name][-1] > depth for name in ("dl", "ol", "table", "ul") if places[name])
+
+
+def _described(node: "LexborNode") -> str:
+    return f"<{' '.join([node.tag or '', *list(node.attributes)[:8]])[:200]}>"
+
+
+def _hidden_ids(page: "LexborHTMLParser") -> set[int]:
+    """The elements that their own markup hides. Style sheets are not applied."""
+    styled = page.css("[style*=none i], [style*=visibility i]")
+    hidden = [node for node in styled if _HIDING_STYLE.search(node.attributes["style"] or "")]
+    hidden += page.css("[hidden], dialog:not([open]), datalist")
+    # A page that hides all of itself does so only until its scripts have run.
+    return {node.mem_id for node in hidden if node.tag not in ("html", "body")}
+
+
+def _outside(nodes: list["LexborNode"], ancestor_ids: set[int]) -> list["LexborNode"]:
+    """The nodes that have none of these ancestors. No ancestor is visited twice."""
+    covered = dict.fromkeys(ancestor_ids, True)
+    kept = []
+    for node in nodes:
+        path = []
+        parent = node.parent
+        while parent is not None and parent.mem_id not in covered:
+            path.append(parent.mem_id)
+            parent = parent.parent
+        inside = parent is not None and covered[parent.mem_id]
+        covered.update(dict.fromkeys(path, inside))
+        if not inside:
+            kept.append(node)
+    return kept
+
+
+def _would_extend_number(pieces: list[str], raised: "LexborNode") -> bool:
+    """Raised cents, an exponent or a footnote must not make 1299 of `12<sup>99</sup>`."""
+    if not (pieces and pieces[-1][-1:].isdigit()):
+        return False
+    first = raised.first_child
+    while first is not None and first.first_child is not None:
+        first = first.first_child
+    return first is not None and (first.text_content or "")[:1].isdigit()
+
+
+def _text(element: "LexborNode", hidden_ids: set[int]) -> str:
+    pieces = []
+    line_end = "\0"  # The parser lets no NUL through.
+    pending: list[LexborNode | str | None] = [element.first_child]
+    pre_end = "\0\0"
+    open_pres = int("pre" in (element.tag, element.parent and element.parent.tag))
+    while pending:
+        node = pending.pop()
+        if isinstance(node, str):
+            pieces.append(node)
+            open_pres -= node == pre_end
+        elif node is not None:
+            pending.append(node.next)
+            tag = node.tag
+            if tag == "-text":
+                text = node.text_content or ""
+                pieces.append(text.replace("\n", line_end) if open_pres else text)
+            elif tag not in _NOT_PROSE and node.mem_id not in hidden_ids:
+                if tag in _BLOCKS:
+                    pieces.append(line_end)
+                    pending.append(pre_end if tag == "pre" else line_end)
+                    open_pres += tag == "pre"
+                elif tag in ("td", "th") or (tag == "sup" and _would_extend_number(pieces, node)):
+                    pieces.append(" ")
+                pending.append(node.first_child)
+    lines = (" ".join(line.split()) for line in "".join(pieces).split(line_end))
+    return "\n".join(filter(None, lines))

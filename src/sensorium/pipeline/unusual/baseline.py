@@ -1,0 +1,269 @@
+"""The baseline of one key: its forecasts, and the decision that a departure has begun or ended."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
+
+from sensorium.model.durations import DAY, HOUR
+from sensorium.model.errors import BadInput
+from sensorium.model.records import load_record
+from sensorium.pipeline.unusual.assessment import Assessment, Standing
+from sensorium.pipeline.unusual.forecasts import SPANS, Forecast, Rhythm
+
+Direction = Literal["both", "high", "low"]
+
+BLOCK = SPANS[-1]
+"""Envelopes take in new extremes after this many values, which gives the slowest average time to move."""
+MAX_BLOCK_SECONDS = 2 * HOUR
+"""With fast polls a block also lasts up to this long, so that a climb of many minutes still departs."""
+SEED_VALUES = 24
+"""The first values give the starting level and range. Their extremes are dropped: cold starts are wild."""
+LEARNING_VALUES = 100
+MARGIN = 0.12
+"""A departure is this share of an envelope's width beyond it. Noise sets new records, but by little."""
+FIRST_HOUR_MARGIN = 0.5
+FIRST_SPAN_MARGIN = 8.0
+"""Records come often while history is short, so the margin starts wider. The first of these falls with the
+root of the hours watched, and the second with the number of separate averages that an envelope has seen."""
+MEMORY = 120 * DAY
+"""The time constant with which envelopes narrow. A shorter one makes noise with long tails alarm weekly."""
+MEAN_SPAN = 2000
+RHYTHM_ADVANTAGE = 0.9
+"""A rhythm counts only while its error is below this share of the best simpler forecast's."""
+RETURN_EVIDENCE = 6.0
+"""The log-likelihood ratio, 400 to 1, at which values are taken to be back to usual."""
+ACCEPT_AFTER = 6 * HOUR
+"""A departure that has lasted this long is the new usual."""
+GAP_POLLS = 10
+MAX_MAGNITUDE = 1e30
+
+
+@dataclass(slots=True)
+class _Departure:
+    """A stretch of unusual values, from the one that left an envelope until they return or are accepted."""
+
+    forecast: str
+    """The name of the forecast that it departs from."""
+    envelope: int
+    side: int
+    """1 for too high, -1 for too low."""
+    since: float
+    size: float
+    """The mean error so far."""
+    count: int = 1
+    evidence: float = 0.0
+
+    def has_returned(self, error: float, typical_error: float) -> bool:
+        """Page's CUSUM test of "the error is back at zero" against "it is still at `size`".
+
+        A spike is over with the first usual value, and a shift within the noise only after many.
+        """
+        support = (self.size / 2 - error) * self.size
+        variance = math.pi / 2 * typical_error**2
+        if not variance:
+            return support >= 0
+        self.evidence = max(0.0, self.evidence + support / variance)
+        self.count += 1
+        self.size += (error - self.size) / self.count
+        return self.evidence > RETURN_EVIDENCE or self.size * self.side <= 0
+
+
+class Baseline:
+    """What is usual for one key. Give it every value, in order; each takes constant time."""
+
+    _STORED = (
+        "seeds",
+        "count",
+        "age",
+        "last_at",
+        "block_count",
+        "block_age",
+        "caution",
+        "level_count",
+        "signed",
+    )
+
+    def __init__(self) -> None:
+        self._weekly = Rhythm(168, "at this hour of the week")
+        self._daily = Rhythm(24, "at this hour")
+        self._mean = Forecast("")
+        self._recent = Forecast("after the values just before")
+        self._forecasts = {
+            "weekly": self._weekly,
+            "daily": self._daily,
+            "mean": self._mean,
+            "recent": self._recent,
+        }
+        self._departure: _Departure | None = None
+        self.seeds: list[float] = []
+        self.count = 0
+        self.age = 0.0
+        """For how many seconds it has watched. Gaps count for little, so that nothing is forgotten in one."""
+        self.last_at = 0.0
+        self.block_count = 0
+        self.block_age = 0.0
+        self.caution = 0.0
+        """Extra margin, one width just after a departure, so that its aftershocks are not told anew."""
+        self.level_count = SEED_VALUES
+        """How many values the mean stands on. It starts again after an accepted step."""
+        self.signed = False
+        """Whether a value has ever been negative."""
+
+    def observe(
+        self, value: float, now: float, direction: Direction = "both", hold: float = 0.0
+    ) -> Assessment:
+        """Judge a value and learn from it.
+
+        `hold` is the sensor's `for`: a departure is not accepted as usual before it has had time to fire.
+        """
+        if not abs(value) <= MAX_MAGNITUDE:
+            raise BadInput(f"`unusual` takes numbers up to {MAX_MAGNITUDE:g} in size, not {value}")
+        elapsed = self._advance(value, now)
+        if self.count <= SEED_VALUES:
+            self._seed(value)
+            return Assessment(Standing.LEARNING, value)
+
+        outside = self._weekly.observe(value, elapsed) | self._daily.observe(value, elapsed)
+        clipped, off_mean = self._mean.compare(value, elapsed)
+        _, off_recent = self._recent.compare(value, elapsed)
+        if self._departure:
+            self._follow(self._departure, value, now, hold)
+            clipped = self._mean.expected  # The value that ends a departure is not learned from.
+        if not self._departure and (outside or off_mean or off_recent) and self.count > LEARNING_VALUES:
+            self._departure = self._find_departure(value, now)
+        departure = self._departure
+        if not departure:
+            self._learn(value, clipped)
+        elif direction == "both" or (direction == "high") == (departure.side > 0):
+            return self._assess(
+                Standing.UNUSUAL, value, self._forecasts[departure.forecast], departure.envelope
+            )
+        if self.count <= LEARNING_VALUES:
+            return Assessment(Standing.LEARNING, value)
+        rhythms = self._rhythms()
+        return self._assess(Standing.USUAL, value, rhythms[0] if rhythms else self._mean, 0)
+
+    def to_json(self) -> dict[str, Any]:
+        stored = {name: getattr(self, name) for name in self._STORED}
+        stored |= {name: forecast.to_json() for name, forecast in self._forecasts.items()}
+        return stored | {"departure": self._departure and asdict(self._departure)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        baseline = cls()
+        for name in stored.keys() & cls._STORED:
+            setattr(baseline, name, stored[name])
+        for name, forecast in baseline._forecasts.items():
+            if name in stored:
+                forecast.load(stored[name])
+        if departure := stored.get("departure"):
+            baseline._departure = load_record(_Departure, departure)
+        return baseline
+
+    def _advance(self, value: float, now: float) -> float:
+        """Move the clocks on to `now`, and return the seconds that count as watched, at most an hour."""
+        elapsed = now - self.last_at if self.count and now > self.last_at else 0.0
+        if elapsed * self.count > GAP_POLLS * self.age + HOUR and not self._departure:
+            self._recent.expected = value  # What changed in a gap did not change suddenly.
+        if elapsed > HOUR:
+            elapsed = HOUR
+        self.last_at = now
+        self.count += 1
+        self.age += elapsed
+        if value < 0:
+            self.signed = True
+        if (hour := int(now // HOUR)) != self._daily.hour:
+            self._daily.turn_to(hour)
+            self._weekly.turn_to(hour)
+        return elapsed
+
+    def _seed(self, value: float) -> None:
+        self.seeds = sorted([*self.seeds, value])
+        if len(self.seeds) == SEED_VALUES:
+            median = (self.seeds[SEED_VALUES // 2 - 1] + self.seeds[SEED_VALUES // 2]) / 2
+            for forecast in self._mean, self._recent:
+                forecast.expected = median
+                forecast.settled = True
+                forecast.envelopes[0].low = self.seeds[1] - median
+                forecast.envelopes[0].high = self.seeds[-2] - median
+            self.seeds = []
+
+    def _rhythms(self) -> list[Rhythm]:
+        """The rhythms that the key really has, the longer first."""
+        rhythms: list[Rhythm] = []
+        best_error = self._mean.typical_error
+        for rhythm in self._daily, self._weekly:
+            if rhythm.known and rhythm.typical_error < RHYTHM_ADVANTAGE * best_error:
+                rhythms.insert(0, rhythm)
+                best_error = rhythm.typical_error
+        return rhythms
+
+    def _find_departure(self, value: float, now: float) -> _Departure | None:
+        rhythms = self._rhythms()
+        margin = MARGIN + self.caution + FIRST_HOUR_MARGIN / math.sqrt(max(self.age, 60) / HOUR)
+        for name, forecast in self._forecasts.items():
+            if not forecast.settled or (isinstance(forecast, Rhythm) and forecast not in rhythms):
+                continue
+            longer = rhythms[: rhythms.index(forecast) + 1] if isinstance(forecast, Rhythm) else rhythms
+            for index, envelope in enumerate(forecast.envelopes):
+                side = envelope.side(margin + FIRST_SPAN_MARGIN * envelope.span / forecast.count)
+                size = envelope.average * forecast.scale
+                if side * size > 0 and not any(rhythm.explains(value, size) for rhythm in longer):
+                    return _Departure(name, index, side, now, size)
+        return None
+
+    def _follow(self, departure: _Departure, value: float, now: float, hold: float) -> None:
+        """End the departure if the values have returned, or if it has lasted long enough to be usual."""
+        forecast = self._forecasts[departure.forecast]
+        returned = departure.has_returned(value - forecast.expected, forecast.typical_error * forecast.scale)
+        departure.since = min(departure.since, now)
+        accepted = not returned and now - departure.since > max(ACCEPT_AFTER, 2 * hold)
+        if not (returned or accepted):
+            return
+        self._departure = None
+        if accepted:
+            self._daily.tolerate_latest_errors()
+            self._weekly.tolerate_latest_errors()
+        self._end_block()
+        self.caution = 1.0
+        self._recent.expected = value
+        if accepted:
+            self._mean.expected = value
+            self.level_count = 1
+        for forecast in self._forecasts.values():
+            moved = accepted or forecast is self._recent
+            for envelope in forecast.envelopes[0 if moved else 1 :]:
+                envelope.average = 0.0
+
+    def _learn(self, value: float, clipped: float) -> None:
+        """Move the levels towards a usual value. They stand still during a departure, as its reference."""
+        self._recent.expected += (value - self._recent.expected) / 2
+        if self.level_count < MEAN_SPAN:
+            self.level_count += 1
+        self._mean.expected += (clipped - self._mean.expected) / self.level_count
+        self.caution *= 1 - 1 / BLOCK
+        self.block_count += 1
+        # Blocks start short, while nearly every value is a new extreme.
+        is_full = self.block_count >= BLOCK or self.block_count * 16 > self.count
+        if is_full and self.age - self.block_age >= min(MAX_BLOCK_SECONDS, self.age / 24):
+            self._end_block()
+
+    def _end_block(self) -> None:
+        forgotten = (self.age - self.block_age) / MEMORY
+        self.block_count = 0
+        self.block_age = self.age
+        for forecast in self._forecasts.values():
+            for envelope in forecast.envelopes:
+                unseeded = envelope.span > 1 and self.count <= LEARNING_VALUES
+                envelope.absorb(forgotten, fully=unseeded or not forecast.settled)
+
+    def _assess(self, state: Standing, value: float, forecast: Forecast, index: int) -> Assessment:
+        envelope = forecast.envelopes[index]
+        # For normal noise, 2.5 mean absolute errors are two standard deviations: 19 values of 20.
+        reach = 2.5 * forecast.typical_error
+        low = forecast.expected + forecast.scale * (envelope.low if envelope.low > -reach else -reach)
+        high = forecast.expected + forecast.scale * (envelope.high if envelope.high < reach else reach)
+        average = forecast.expected + forecast.scale * envelope.average if index else None
+        return Assessment(
+            state, value, low if self.signed or low > 0 else 0.0, high, forecast.context, average
+        )

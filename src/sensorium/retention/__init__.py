@@ -1,0 +1,1 @@
+"""Keeps the journal within its age and size."""

@@ -1,0 +1,166 @@
+"""Ranks stored signals by what their loss would cost, and deletes them.
+
+A consumer that loses a signal which it was owed has it added to its `missed`, and is told of that.
+"""
+
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from enum import IntEnum, auto
+from functools import cache
+
+from sensorium.consumers.store import ConsumerRow, ConsumerStore
+from sensorium.incidents.recording import IncidentStore
+from sensorium.incidents.tables import DEAD_ROUTES
+from sensorium.journal import Journal
+from sensorium.journal.database import Row, marks
+from sensorium.journal.signals import PAGE
+from sensorium.model.filters import Envelope
+from sensorium.model.receipts import OWED, Outcome
+from sensorium.model.signals import Attention, Signal
+
+_SCAN_PAGE = 2000
+_SIZE = "200 + length(s.summary) + coalesce(length(s.data), 0)"
+_UNHEARD_URGENT_SHARE = 0.1
+"""The share of the size limit kept for urgent signals that no consumer has wanted yet."""
+_RECEIPTS = "FROM receipts r WHERE r.sequence = s.sequence"
+_OWED_OUTCOMES = ", ".join(f"'{each}'" for each in (*OWED, Outcome.PARKED))
+_HAD_OUTCOMES = f"'{Outcome.TOLD}', '{Outcome.INFORMED}'"
+_IS_DEAD = f"""(s.attention = 0 OR s.cancelled = 1
+    OR EXISTS (SELECT 1 FROM signal_routes t WHERE t.sequence = s.sequence AND t.route IN ({DEAD_ROUTES})))"""
+_ADDRESS = "s.imported, s.type, s.source, s.node, s.scope, s.target, s.maker"
+
+
+class Worth(IntEnum):
+    """The order in which signals are evicted, first to last."""
+
+    NONE = auto()
+    """It goes to no consumer: it is at `log`, cancelled, muted or counted under a cause."""
+    DELIVERED = auto()
+    """Some consumer has had it, and none is owed it."""
+    UNWANTED = auto()
+    """No consumer has had it or is owed it. A new listener would get it."""
+    DELIVERED_ELSEWHERE = auto()
+    """Some consumer has had it, and only listeners are owed it."""
+    INFORM = auto()
+    PARTLY_DELIVERED = auto()
+    """Some consumer has had it, and a delivery or an agent is owed it."""
+    WAKE = auto()
+    UNHEARD_URGENT = auto()
+    URGENT = auto()
+
+
+class _Readers:
+    """Tells which consumers have yet to reach a signal that passes their filter."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._node = journal.node
+        self._consumers = ConsumerStore(journal).all()
+        self._wanting = cache(self._find_wanting)
+
+    def behind(self, sequence: int, address: Row) -> list[ConsumerRow]:
+        """The consumers that have yet to reach a signal. `address` is a row of `_ADDRESS`."""
+        return [row for row in self._wanting(address) if row.position < sequence]
+
+    def _find_wanting(self, address: Row) -> list[ConsumerRow]:
+        imported, kind, source, node, *recipients = address
+        return [
+            row
+            for row in self._consumers
+            if imported <= row.id
+            and row.filter.admits(
+                Envelope(Signal(kind, source=source, remote=node != (row.node or self._node)), *recipients)
+            )
+        ]
+
+
+class Candidates:
+    """For each worth, the oldest signals that come to about `needed` bytes."""
+
+    def __init__(self, journal: Journal, needed: float, keep_bytes: int) -> None:
+        self._journal = journal
+        self._needed = needed
+        self._urgent_allowance = keep_bytes * _UNHEARD_URGENT_SHARE
+        self._found: dict[Worth, deque[tuple[int, int]]] = {worth: deque() for worth in Worth}
+        self._bytes: Counter[Worth] = Counter()
+        self._is_complete = False
+        self.total_bytes = 0
+        """The size of the signals that were scanned and are still stored."""
+
+    def scan(self, wanted: Worth) -> Iterator[bool]:
+        """Read the signals a page at a time. For the cheapest worths it stops once it has found enough."""
+        readers = _Readers(self._journal)
+        query = (
+            f"SELECT s.sequence, {_SIZE}, s.attention, "
+            f"{_IS_DEAD}, EXISTS (SELECT 1 {_RECEIPTS} AND r.outcome IN ({_HAD_OUTCOMES})), "
+            f"EXISTS (SELECT 1 {_RECEIPTS} AND r.outcome = '{Outcome.COUNTED}'), "
+            f"EXISTS (SELECT 1 {_RECEIPTS} AND r.outcome IN ({_OWED_OUTCOMES})), {_ADDRESS} "
+            f"FROM signals s WHERE s.sequence > ? ORDER BY s.sequence LIMIT {_SCAN_PAGE}"
+        )
+        after = 0
+        while page := self._journal.database.execute(query, (after,)):
+            for row in page:
+                sequence, size, rank, dead, had, in_inbox, in_retry = row[:7]
+                behind = [] if dead else readers.behind(sequence, row[7:])
+                for_action = in_retry or any(not each.role.listens for each in behind)
+                owed = bool(for_action or behind or in_inbox)
+                worth = Worth.NONE if dead else self._worth(rank, had=had, owed=owed, for_action=for_action)
+                if self._bytes[worth] < self._needed:
+                    self._found[worth].append((sequence, size))
+                self._bytes[worth] += size
+                self.total_bytes += size
+            after = page[-1][0]
+            yield True
+            if wanted < Worth.UNWANTED and self._bytes[wanted] >= self._needed:
+                return
+        self._is_complete = True
+
+    def needs_scan(self, worth: Worth) -> bool:
+        """Whether this scan is used up for a worth, or stopped too early to know `total_bytes`."""
+        if not self._is_complete:
+            return worth >= Worth.UNWANTED or not self._found[worth]
+        return not self._found[worth] and self._bytes[worth] > 0
+
+    def take(self, worth: Worth, needed: float) -> list[int]:
+        """The next page of sequences to evict, or fewer if they come to `needed` bytes."""
+        taken: list[int] = []
+        while self._found[worth] and needed > 0 and len(taken) < PAGE:
+            sequence, size = self._found[worth].popleft()
+            taken.append(sequence)
+            needed -= size
+            self._bytes[worth] -= size
+            self.total_bytes -= size
+        return taken
+
+    def _worth(self, rank: int, *, had: bool, owed: bool, for_action: bool) -> Worth:
+        if had and not owed:
+            return Worth.DELIVERED
+        if rank == Attention.URGENT.rank:
+            if owed:
+                return Worth.URGENT if for_action or not had else Worth.PARTLY_DELIVERED
+            if self._bytes[Worth.UNHEARD_URGENT] < self._urgent_allowance:
+                return Worth.UNHEARD_URGENT
+        if not owed:
+            return Worth.UNWANTED
+        if had and not for_action:
+            return Worth.DELIVERED_ELSEWHERE
+        if rank == Attention.INFORM.rank:
+            return Worth.INFORM
+        return Worth.PARTLY_DELIVERED if had else Worth.WAKE
+
+
+def evict(journal: Journal, sequences: Sequence[int]) -> None:
+    """Delete up to a page of signals, with their receipts and routes."""
+    execute = journal.database.execute
+    among = f"sequence IN ({marks(sequences)})"
+    with journal.transaction():
+        owed = f"SELECT consumer FROM receipts WHERE {among} AND outcome IN ({_OWED_OUTCOMES})"
+        missed = Counter(consumer for (consumer,) in execute(owed, sequences))
+        readers = _Readers(journal)
+        live = f"SELECT s.sequence, {_ADDRESS} FROM signals s WHERE {among} AND NOT {_IS_DEAD}"
+        for row in execute(live, sequences):
+            missed.update(consumer.id for consumer in readers.behind(row[0], row[1:]))
+        for consumer, count in missed.items():
+            execute("UPDATE consumers SET missed = missed + ? WHERE id = ?", (count, consumer))
+        IncidentStore(journal).forget_signals(sequences)
+        for table in ("receipts", "signals"):
+            execute(f"DELETE FROM {table} WHERE {among}", sequences)

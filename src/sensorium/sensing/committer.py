@@ -1,0 +1,195 @@
+"""Group commit: what many sensors did while the last transaction was being synced goes into the next one.
+
+Commits that the journal need not or cannot take at once go to the spool, a file on this machine's disk.
+"""
+
+import asyncio
+import logging
+from contextlib import suppress
+from functools import cached_property
+from typing import Protocol
+
+from sensorium.journal.async_journal import AsyncJournal
+from sensorium.journal.spool import SpoolWriter
+from sensorium.model.errors import SensoriumError
+from sensorium.sensing.commits import Commit, Committed
+from sensorium.sensing.store import SensorStore
+from sensorium.system.clock import Timer
+
+_LINGER = 2.0
+"""How long steps that only move counters and state may wait to be stored."""
+_LINGER_EACH = 0.001
+"""With thousands of sensors the wait grows, so that storing their quiet steps takes a fixed share of time."""
+_MAX_GROUP_COMMITS = 2000
+"""The most commits in one transaction, since other writers wait while a backlog is stored."""
+_MAX_DEFERRED_GROUP = 100
+"""A larger group shares one transaction's cost among so many that the spool saves nothing."""
+_MAX_DEFERRED_BYTES = 2**18
+_MAX_DEFERRED_SECONDS = 600.0
+_MAX_DEFERRED_CHANGE_SECONDS = 45.0
+"""A change that the gate only counted can bring an incident back, so it waits less."""
+_OUTAGE_SECONDS = 2.0
+"""When a shared journal takes longer than this over a commit, what waits for it is spooled."""
+
+log = logging.getLogger(__name__)
+
+
+class Unsaved(Protocol):
+    """A sensor whose latest steps are in no commit yet."""
+
+    def catch_up(self) -> None: ...
+
+
+class GroupCommitter:
+    """Stores the commits of all sensors, in order. Its `run` must be running."""
+
+    def __init__(self, async_journal: AsyncJournal, *, defer_quiet: bool = False) -> None:
+        """With `defer_quiet`, a commit with no news counts as stored once it is in the spool."""
+        self._async_journal = async_journal
+        self._defer_quiet = defer_quiet
+        self._last_number = 0
+        self._queue: list[tuple[Commit, asyncio.Future[Committed]]] = []
+        self._waiting = asyncio.Event()
+        self._behind: set[Unsaved] = set()
+        self._lingered = False
+        self._linger = _LINGER
+        self._spooled_through = 0
+        """The number of the last commit in the spool."""
+        self._deferred: list[Commit] = []
+        """In the spool and reported as stored, but not yet in the journal."""
+        self._flush_due = False
+        self._flush_timers: dict[float, Timer] = {}
+        self._flushed = asyncio.Event()
+        self._outage_timer: Timer | None = None
+
+    @cached_property
+    def _spool(self) -> SpoolWriter:
+        return SpoolWriter(self._async_journal.journal.spool.folder)
+
+    def submit(self, commit: Commit) -> asyncio.Future[Committed]:
+        """Queue a commit. Those of one sensor are stored in order, however long the journal is away."""
+        self._last_number += 1
+        commit.number = self._last_number
+        stored = asyncio.get_running_loop().create_future()
+        self._queue.append((commit, stored))
+        self._waiting.set()
+        return stored
+
+    def continue_after(self, number: int) -> None:
+        """Number commits from here on. Needed under an earlier runtime's epoch, where lower ones are used."""
+        self._last_number = max(self._last_number, number)
+
+    def ask_later(self, sensor: Unsaved) -> None:
+        """Ask a sensor soon for one commit that covers all its quiet steps."""
+        if not self._behind:
+            asyncio.get_running_loop().call_later(self._linger, self._end_linger)
+        self._behind.add(sensor)
+
+    async def sync(self) -> None:
+        """Wait until every commit that was reported as stored is in the journal, and so synced."""
+        if self._deferred:
+            self._flush()
+            await self._flushed.wait()
+
+    async def run(self) -> None:
+        while True:
+            await self._waiting.wait()
+            if self._lingered:
+                self._collect_quiet_steps()
+            group = self._queue[:_MAX_GROUP_COMMITS]
+            self._waiting.clear()
+            if commits := [commit for commit, _ in group]:
+                results = (
+                    [Committed(True)] * len(group) if self._defer(commits) else await self._store(commits)
+                )
+                del self._queue[: len(group)]
+                for (_, stored), result in zip(group, results, strict=True):
+                    stored.set_result(result)
+            elif self._flush_due:
+                await self._store([])
+            if self._queue:
+                self._waiting.set()
+
+    def close(self) -> None:
+        """Close the spool once `run` has ended. What the journal lacks stays there for the next start."""
+        self._cancel_flush()
+        try:
+            if self._queue:
+                self._spool_queue()
+                log.warning("stopping without the journal: what sensors saw is kept for the next start")
+        except OSError as error:
+            raise SensoriumError(
+                f"what sensors saw since the journal failed is not stored, and is lost: {error}"
+            ) from None
+        finally:
+            self._spool.close()
+
+    def _end_linger(self) -> None:
+        self._lingered = True
+        self._waiting.set()
+
+    def _collect_quiet_steps(self) -> None:
+        behind, self._behind = self._behind, set()
+        self._lingered = False
+        self._linger = max(_LINGER, len(behind) * _LINGER_EACH)
+        for sensor in behind:
+            sensor.catch_up()
+
+    def _defer(self, commits: list[Commit]) -> bool:
+        """Put a group into the spool instead of the journal, if it may wait there."""
+        if not self._defer_quiet or self._flush_due or len(commits) > _MAX_DEFERRED_GROUP:
+            return False
+        has_news = any(each.envelopes or each.retire or each.holds_news for each in commits)
+        if has_news or self._spool.size > _MAX_DEFERRED_BYTES:
+            return False
+        try:
+            self._spool.append(commits)
+        except OSError:
+            return False
+        self._spooled_through = commits[-1].number
+        self._deferred += commits
+        self._flushed.clear()
+        changed = any(commit.changed_keys for commit in commits)
+        delay = _MAX_DEFERRED_CHANGE_SECONDS if changed else _MAX_DEFERRED_SECONDS
+        if delay not in self._flush_timers:
+            self._flush_timers[delay] = self._async_journal.clock.call_later(delay, self._flush)
+        return True
+
+    def _flush(self) -> None:
+        self._flush_due = True
+        self._waiting.set()
+
+    def _cancel_flush(self) -> None:
+        self._flush_due = False
+        while self._flush_timers:
+            self._flush_timers.popitem()[1].cancel()
+
+    async def _store(self, commits: list[Commit]) -> list[Committed]:
+        """Store what was deferred and then these commits, and return what became of the latter."""
+        journal = self._async_journal.journal
+        everything = self._deferred + commits
+        if journal.nodes.is_shared:
+            self._outage_timer = asyncio.get_running_loop().call_later(_OUTAGE_SECONDS, self._on_outage)
+        try:
+            results = await self._async_journal.call_with_retry(
+                SensorStore(journal).commit, everything, self._async_journal.clock.now()
+            )
+        finally:
+            if self._outage_timer:
+                self._outage_timer.cancel()
+        if everything[-1].number >= self._spooled_through:
+            self._spool.clear()
+        self._deferred = []
+        self._cancel_flush()
+        self._flushed.set()
+        return results[len(everything) - len(commits) :]
+
+    def _on_outage(self) -> None:
+        self._outage_timer = asyncio.get_running_loop().call_later(_OUTAGE_SECONDS, self._on_outage)
+        with suppress(OSError):  # The commits are still in memory.
+            self._spool_queue()
+
+    def _spool_queue(self) -> None:
+        if commits := [commit for commit, _ in self._queue if commit.number > self._spooled_through]:
+            self._spool.append(commits, sync=True)
+            self._spooled_through = commits[-1].number

@@ -1,0 +1,77 @@
+"""Makes what a runner needs out of a config entry, the same way for the runtime and for a dry run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sensorium.config.plan import SensorSpec, Spec
+from sensorium.config.secrets import Secrets
+from sensorium.model.digests import digest
+from sensorium.model.filters import BUILT_IN
+from sensorium.model.text import Masker
+from sensorium.sensing.instance import SensorInstance
+from sensorium.sensing.orphan_flush import flush_settings_of
+from sensorium.sensors.contract import build_sensor
+from sensorium.system.clock import Clock
+from sensorium.system.execution import ExecutionContext
+from sensorium.system.paths import Home
+
+
+class SensorFactory:
+    """Builds the instances and execution contexts of config entries, with the secrets that they name."""
+
+    def __init__(self, home: Home, clock: Clock) -> None:
+        self._home = home
+        self._clock = clock
+        self._secrets = Secrets(home)
+        self._values: Mapping[str, str] = {}
+        self._masker = Masker()
+        self.reread_secrets()
+
+    def reread_secrets(self) -> None:
+        if (values := self._secrets.all()) is not self._values:
+            self._values, self._masker = values, Masker(values.values())
+
+    def masker(self) -> Masker:
+        """Hides every stored secret, since a log or a reply may hold one that its sensor was never given."""
+        return self._masker
+
+    def context(self, spec: Spec[Any, Any]) -> ExecutionContext:
+        home = self._home
+        state_dir = home.entry_folder(spec.scope, spec.name, spec.section)
+        return ExecutionContext(
+            name=spec.name,
+            folder=spec.environment.folder,
+            state_dir=state_dir,
+            clock=self._clock,
+            secrets=self._secrets.values(spec.config.secret_names()),
+            path=spec.environment.path,
+            xdg_state_home=state_dir / "xdg" if spec.environment.is_copy else None,
+            sandbox=spec.environment.sandbox,
+            trusted=spec.environment.trusted,
+            hidden=home.folders,
+        )
+
+    def instance(self, spec: SensorSpec) -> SensorInstance:
+        maker = spec.maker or {"agent": "agent", "built-in": BUILT_IN}.get(spec.author, "")
+        return SensorInstance(
+            sensor=build_sensor(spec.cls, spec.config),
+            context=self.context(spec),
+            kind=spec.kind,
+            scope=spec.scope,
+            fingerprint=spec.fingerprint,
+            watch_digest=_target_digest(spec),
+            maker=maker,
+            flush_settings=flush_settings_of(spec.config, maker),
+            may_interrupt=True,
+            masker=self.masker,
+            intact=spec.check_pins,
+        )
+
+
+def _target_digest(spec: SensorSpec) -> str:
+    """A digest of the target as written, since each node expands its paths in its own way."""
+    written = dict(spec.written)
+    if isinstance(sources := written.get(spec.config.SOURCES_FIELD), list):
+        # Each source of a list has its own keys, so adding one leaves the others as they were.
+        written[spec.config.SOURCES_FIELD] = sources[0] if len(sources) == 1 else []
+    return digest([spec.kind, *map(written.get, spec.config.target_fields())])

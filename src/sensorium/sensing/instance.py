@@ -1,0 +1,34 @@
+"""What the runtime is given in order to run one sensor."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sensorium.model.text import Masker
+from sensorium.sensors.contract import Sensor
+from sensorium.system.execution import ExecutionContext
+
+
+@dataclass(frozen=True, kw_only=True)
+class SensorInstance:
+    """A sensor, and all that the runtime knows about it."""
+
+    sensor: Sensor
+    context: ExecutionContext
+    kind: str
+    scope: str = ""
+    fingerprint: str = ""
+    watch_digest: str = ""
+    """A digest of what it watches. The gate's state is about this."""
+    target: str = ""
+    """The only consumer that gets its signals."""
+    maker: str = ""
+    flush_settings: str = ""
+    """Stored while the gate holds something, for `orphan_flush` to read."""
+    values: Mapping[str, Any] = field(default_factory=dict)
+    dry_run: bool = False
+    may_interrupt: bool = False
+    """The process is the runtime's own, so a signal may be used to stop a callback that blocks it."""
+    masker: Callable[[], Masker] = Masker
+    intact: Callable[[], bool] | None = None
+    """Whether the files that were pinned when it was trusted are unchanged. It reads the disk."""

@@ -1,0 +1,93 @@
+"""The sensing half of a runtime: it starts and stops runners, which share one committer."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+from typing import Any, Self
+
+from sensorium.journal.async_journal import AsyncJournal
+from sensorium.sensing import orphan_flush
+from sensorium.sensing.committer import GroupCommitter
+from sensorium.sensing.instance import SensorInstance
+from sensorium.sensing.runner import Runner
+from sensorium.sensing.store import SensorRow, SensorStore
+
+_EXIT_TIMEOUT = 15.0
+
+
+class RunnerPool:
+    """The running sensors of one runtime. Use it with `async with`."""
+
+    def __init__(self, async_journal: AsyncJournal, *, defer_quiet: bool = False) -> None:
+        """See `GroupCommitter` for `defer_quiet`."""
+        self._async_journal = async_journal
+        self._committer = GroupCommitter(async_journal, defer_quiet=defer_quiet)
+        self._index = count()
+        self.runners: dict[tuple[str, str], Runner] = {}
+        """By scope and name. One that has retired or lost its claim stays here until it is stopped."""
+
+    async def __aenter__(self) -> Self:
+        # A claim would make void what an earlier runtime left in the spool.
+        await self._async_journal.call_with_retry(SensorStore(self._async_journal.journal).merge_spool)
+        self.recording = asyncio.create_task(self._committer.run(), name="committer")
+        """Ends only if the journal is broken beyond trying again."""
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        stopping = asyncio.create_task(self.stop(list(self.runners)))
+        await asyncio.wait(
+            [stopping, self.recording], timeout=_EXIT_TIMEOUT, return_when=asyncio.FIRST_COMPLETED
+        )
+        stopping.cancel()
+        self.recording.cancel()
+        try:
+            with suppress(asyncio.CancelledError):
+                await self.recording
+        finally:
+            self._committer.close()
+
+    async def start(self, instances: Sequence[SensorInstance]) -> list[Runner]:
+        """Start these sensors, each in the place of any that has its name."""
+        await self.stop([(instance.scope, instance.context.name) for instance in instances])
+        runners = []
+        for instance, (row, saved) in zip(
+            instances, await self._async_journal.call_with_retry(self._claim, instances), strict=True
+        ):
+            runners.append(Runner(instance, row, saved, self._committer, next(self._index)))
+            self.runners[row.scope, row.name] = runners[-1]
+        return runners
+
+    async def stop(self, names: Sequence[tuple[str, str]], *, for_good: bool = False) -> None:
+        runners = {name: self.runners[name] for name in names if name in self.runners}
+        await asyncio.gather(*(runner.stop(for_good=for_good) for runner in runners.values()))
+        if runners:  # The next claim would make their deferred commits void.
+            await self._committer.sync()
+        for name, runner in runners.items():
+            if self.runners.get(name) is runner:
+                del self.runners[name]
+
+    async def release(self, rows: Sequence[SensorRow]) -> None:
+        """Release what the gate holds for sensors that are not running, as a final stop would."""
+        for row in rows:
+            await orphan_flush.release(self._async_journal, self._committer, row)
+            await self._committer.sync()
+
+    def _claim(
+        self, instances: Sequence[SensorInstance]
+    ) -> list[tuple[SensorRow, tuple[str | None, dict[str, Any]]]]:
+        journal = self._async_journal.journal
+        with journal.transaction():
+            rows = [
+                SensorStore(journal).claim(
+                    instance.scope,
+                    instance.context.name,
+                    instance.fingerprint,
+                    edit_rearms=instance.sensor.config.restartable(),
+                )
+                for instance in instances
+            ]
+            return [
+                (row, SensorStore(journal).saved(row.id, instance.kind, adopt=True))
+                for row, instance in zip(rows, instances, strict=True)
+            ]

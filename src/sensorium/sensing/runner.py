@@ -1,0 +1,102 @@
+"""Runs one sensor from its start to its stop: a loop for each of its sources, and one pipeline for all."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from sensorium.model.digests import digest
+from sensorium.sensing.committer import GroupCommitter
+from sensorium.sensing.instance import SensorInstance
+from sensorium.sensing.pipeline import SensorPipeline
+from sensorium.sensing.runner_loop import SourceLoop
+from sensorium.sensing.store import SensorRow
+from sensorium.sensors.contract import build_sensor
+
+_TIME_TO_FINISH = 2.0
+"""What a stop allows the callback in progress. One that is cut short loses its outcome, or sees it again."""
+
+
+class Runner:
+    """A running sensor. `index` is its place among those that start together, which spreads their polls."""
+
+    def __init__(
+        self,
+        instance: SensorInstance,
+        row: SensorRow,
+        saved: tuple[str | None, dict[str, Any]],
+        committer: GroupCommitter,
+        index: int,
+    ) -> None:
+        self.instance = instance
+        self.pipeline = SensorPipeline(instance, row, saved, committer, self._end)
+        self.pipeline.resume()
+        self.alive = asyncio.Event()
+        """Set once `init` has been tried and its outcome is stored."""
+        self.started = asyncio.Event()
+        """Set once the first run is stored."""
+        self._release = False
+        self._loops = [
+            SourceLoop(each, source, self.pipeline, index + offset, self._on_progress)
+            for offset, (source, each) in enumerate(_by_source(instance).items())
+            if not self.pipeline.states.has_ended(source)
+        ]
+        self.task = asyncio.create_task(self._run())
+
+    async def send(self, event: Any) -> None:
+        """Return once the outcome of this event is stored, or raise `NotHandled`."""
+        for loop in self._loops:
+            await loop.send(event)
+
+    async def poll_now(self) -> None:
+        """Have a polling sensor poll out of turn, and return once that run is stored, good or failed.
+
+        For any other sensor it only waits for what has been seen so far to be stored.
+        """
+        await asyncio.gather(*(loop.poll_now() for loop in self._loops))
+        await self.pipeline.stored()
+
+    async def stop(self, *, for_good: bool = False) -> None:
+        """End the sensor and wait until all that it saw is stored."""
+        self._release |= for_good
+        self._end()
+        await asyncio.shield(self.task)
+
+    def _end(self) -> None:
+        for loop in self._loops:
+            loop.end(_TIME_TO_FINISH)
+
+    def _on_progress(self) -> None:
+        if all(loop.has_tried_init for loop in self._loops):
+            self.alive.set()
+        if all(loop.has_first_run for loop in self._loops):
+            self.started.set()
+
+    async def _run(self) -> None:
+        try:
+            await asyncio.wait([loop.task for loop in self._loops])
+            if self._release or self.pipeline.retired:
+                self.pipeline.release_all()
+            self.pipeline.close()
+            await self.pipeline.stored()
+            for loop in self._loops:
+                with suppress(asyncio.CancelledError):
+                    loop.task.result()
+        finally:
+            for loop in self._loops:
+                loop.refuse_queued()
+            self.alive.set()
+            self.started.set()
+
+
+def _by_source(instance: SensorInstance) -> dict[str, SensorInstance]:
+    """An instance for each source of a list, with a state folder of its own. Else the instance itself."""
+    context = instance.context
+    return {
+        source: replace(
+            instance,
+            sensor=build_sensor(type(instance.sensor), config),
+            context=replace(context, state_dir=context.state_dir / "sources" / digest(source)[:16]),
+        )
+        for source, config in instance.sensor.config.configs_by_source().items()
+    } or {"": instance}
