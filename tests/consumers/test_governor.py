@@ -44,11 +44,12 @@ def test_the_default_spacing():
     assert times == [0, 15, 30, 120, 135]
 
 
-def test_the_reserve_is_spent_so_slowly_that_a_long_run_of_first_alarms_shares_it():
+def test_a_long_run_of_first_alarms_shares_the_reserve_and_none_waits_two_minutes():
     held = governor()
-    times = [now for now in range(0, 1600, 5) if wake(held, now).open]
+    times = [now for now in range(0, 3600, 5) if wake(held, now).open]
     assert len(times) == 30
-    assert [late - early for early, late in pairwise(times[23:])] == [105] * 6
+    assert max(late - early for early, late in pairwise(times)) <= 120
+    assert times[-1] >= 20 * 60
 
 
 def test_with_no_settings_it_is_always_open():
@@ -72,6 +73,19 @@ def test_a_ceiling_is_announced_once_each_time_it_is_reached():
     held = Governor(GovernorSettings(max_per_hour=2, **UNSPACED), stored(held))
     assert not any(wake(held, now).throttled for now in (40, 3600, 3601))
     assert [wake(held, now).throttled for now in (9000, 9001, 9002)] == [False, False, True]
+
+
+def test_it_is_out_of_budget_for_as_long_as_a_ceiling_holds_and_not_in_a_cooldown():
+    held = governor(max_per_hour=2)
+    assert [wake(held, now).out_of_budget for now in (0, 1, 20, 21, 500)] == [False, False, False, True, True]
+
+
+def test_peeking_changes_nothing():
+    held = governor(max_per_hour=1)
+    wake(held, 5000)
+    before = stored(held)
+    assert not held.peek(5001).open and not held.peek(0).open
+    assert held.state == before
 
 
 def test_the_day_has_a_ceiling():

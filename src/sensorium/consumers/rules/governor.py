@@ -8,14 +8,15 @@ day's, are a reserve for quiet senders. It is spent slowly, so that first alarms
 The governor only answers and keeps count. What it holds back stays in the journal.
 """
 
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+from dataclasses import dataclass, field
 from enum import IntEnum
+from math import ceil, inf
 from typing import TYPE_CHECKING, NamedTuple
 from zlib import crc32
 
-from sensorium.consumers.rules.pacing import bucket_frees_at, ceiling_frees_at
+from sensorium.consumers.rules.budget import Budget, Ceiling, clock_correction
 from sensorium.model.durations import DAY, HOUR, show_duration
 from sensorium.model.signals import Attention, Signal
 from sensorium.model.templates import shape
@@ -65,14 +66,33 @@ def sender_of(signal: Signal) -> str:
 class GovernorState:
     """What a governor has spent. It is stored with its consumer."""
 
-    wakes: list[float] = field(default_factory=list)
-    urgent: list[float] = field(default_factory=list)
-    noticed: dict[str, float] = field(default_factory=dict)
-    """By limit: the last wake before it was announced."""
+    wakes: Budget = field(default_factory=Budget)
+    urgent: Budget = field(default_factory=Budget)
+    """The wakes that counted against `max_urgent_per_hour`. They are not in `wakes`."""
+    senders: dict[str, Budget] = field(default_factory=dict)
+    """By sender: the wakes that it caused. The most recent sender is last."""
+    notices: dict[str, Budget] = field(default_factory=dict)
+    """For `hour` and `day`: the latest notice that the limit holds wakes."""
     told: list[int] = field(default_factory=list)
     """Checksums of the kinds of signal that wakes have listed, the latest last."""
-    senders: dict[str, list[float]] = field(default_factory=dict)
-    """By sender: the number of wakes that it has been in, which fades, and the time of the last."""
+
+    def __post_init__(self) -> None:
+        self._map_budgets(Budget.load)
+
+    @property
+    def last_wake(self) -> float:
+        return max(self.wakes.last, self.urgent.last)
+
+    def follow_clock(self, now: float) -> None:
+        """Shift all budgets together if the clock was set back."""
+        if seconds := clock_correction(now, [self.last_wake]):
+            self._map_budgets(lambda budget: budget.shifted(seconds))
+
+    def _map_budgets(self, change: Callable[[Budget], Budget]) -> None:
+        self.wakes = change(self.wakes)
+        self.urgent = change(self.urgent)
+        self.senders = {sender: change(budget) for sender, budget in self.senders.items()}
+        self.notices = {name: change(budget) for name, budget in self.notices.items()}
 
 
 class Admission(NamedTuple):
@@ -84,15 +104,30 @@ class Admission(NamedTuple):
     """When to ask again."""
     throttled: bool = False
     """The hour's or the day's budget has just begun to hold wakes. This is said once, so save the state."""
+    out_of_budget: bool = False
+    """The hour's or the day's budget holds the wake, and not only the cooldown or the rate window."""
+
+
+class _Period(NamedTuple):
+    """The hour or the day, with its ceiling on wakes."""
+
+    name: str
+    ceiling: Ceiling
+    reserve: int
+    """How many of those wakes only quiet senders may use."""
+
+    @property
+    def unreserved(self) -> Ceiling:
+        return Ceiling(self.ceiling.amount - self.reserve, self.ceiling.span)
 
 
 class _Limit(NamedTuple):
+    """One rule's answer: the earliest time of the next wake, and why."""
+
     frees_at: float
     reason: str
-    name: str = ""
-    """The limit's name, if reaching it is announced."""
-    since: float = 0.0
-    """It is announced again only if the last time was before this."""
+    period: _Period | None = None
+    """The period whose budget it guards, or None if it only keeps wakes apart."""
 
 
 class Governor:
@@ -106,57 +141,58 @@ class Governor:
     def admit(
         self, attention: Attention, now: float, usage: Usage = Usage.QUIET, *, awaited: bool = False
     ) -> Admission:
-        """May a wake leave now? `usage` is that of its quietest sender; `awaited` skips all spacing."""
+        """May a wake leave now? `usage` is that of its quietest sender.
+
+        An `awaited` wake has the last signal of a `once` or `until` sensor, and waits only for the ceilings.
+        """
         if (settings := self._settings) is None:
             return Admission(True, "ungoverned")
-        self._follow_clock(now)
-        urgent_at = self._urgent_at() if attention is Attention.URGENT else None
-        if urgent_at is not None and urgent_at <= now:
+        self.state.follow_clock(now)
+        urgent_at = self._urgent_at() if attention is Attention.URGENT else inf
+        if urgent_at <= now:
             return Admission(True, "urgent")
-        limits = [*self._long_limits(settings, now, Usage.QUIET if awaited else usage)]
+        limits = [*self._budget_limits(settings, now, Usage.QUIET if awaited else usage)]
         if not awaited:
-            limits += self._short_limits(settings, now)
+            limits += self._spacing_limits(settings, now)
         if not (holding := [limit for limit in limits if limit.frees_at > now]):
             return Admission(True, "within the budget")
-        noticed = self.state.noticed
-        # Under a steady load each freed slot is taken at once. That is not the limit reached anew.
-        new = [each.name for each in holding if each.name and noticed.get(each.name, -DAY) < each.since]
-        for name in new:
-            noticed[name] = self.state.wakes[-1]
-        until, reason, *_ = max(holding)
-        return Admission(False, reason, until if urgent_at is None else min(until, urgent_at), bool(new))
+        longest = max(holding, key=lambda limit: limit.frees_at)
+        exhausted = {limit.period for limit in holding if limit.period}
+        throttled = self._record_notices(exhausted, now)
+        return Admission(False, longest.reason, min(longest.frees_at, urgent_at), throttled, bool(exhausted))
 
     def peek(
         self, now: float, attention: Attention = Attention.WAKE, usage: Usage = Usage.QUIET
     ) -> Admission:
         """What `admit` would say, with the state left as it is."""
-        state = replace(self.state, noticed={}) if self._settings else None
-        return Governor(self._settings, state).admit(attention, now, usage)
+        return Governor(self._settings, copy(self.state)).admit(attention, now, usage)
 
     def spend(self, wake: Wake, now: float, senders: Iterable[str] = ()) -> None:
         """Count a wake that has left, against the budget and against the senders that caused it."""
-        self._follow_clock(now)
         state = self.state
-        urgent = wake.hurried or any(signal.attention is Attention.URGENT for signal in wake.signals)
-        urgent_at = self._urgent_at() if urgent else None
-        times = state.urgent if urgent_at is not None and urgent_at <= now else state.wakes
-        times.append(now)
+        state.follow_clock(now)
+        is_urgent = wake.hurried or any(signal.attention is Attention.URGENT for signal in wake.signals)
         if self._settings is None:
-            del times[:-MAX_UNGOVERNED]
-        del times[: bisect_right(times, now - max(DAY, self._settings.rate_window if self._settings else 0))]
+            state.wakes = state.wakes.charged(now).latest(MAX_UNGOVERNED)
+        elif is_urgent and self._urgent_at() <= now:
+            state.urgent = state.urgent.charged(now)
+        else:
+            state.wakes = state.wakes.charged(now, keep=max(DAY, self._settings.rate_window))
+        if self._settings:
+            self._charge_senders(senders, now)
         told = self._told_kinds()
         for kind in map(_kind, wake.signals[:_MAX_KINDS_A_WAKE]):
             told.pop(kind, None)
             told[kind] = None
         state.told = list(told)[-MAX_KINDS:]
         self._told = None
-        if self._settings:
-            self._charge(senders, now)
 
     def usage_of(self, sender: str, now: float) -> Usage:
-        if (used := self._used_by(sender, now)) is None:
+        """Classify a sender by the wakes that it caused in the last day."""
+        budget = self.state.senders.get(sender)
+        if not budget or not (wakes := budget.spent(now, DAY)):
             return Usage.QUIET
-        return Usage.NOISY if round(used) >= self._noisy_from() else Usage.CALM
+        return Usage.NOISY if wakes >= self._noisy_from() else Usage.CALM
 
     def has_told(self, signal: Signal) -> bool:
         """Has a recent wake listed a signal of this kind?"""
@@ -166,91 +202,95 @@ class Governor:
         """The ordinary wakes of the last hour and day, and the urgent ones of the last hour."""
         state = self.state
         spans = {"hour": (state.wakes, HOUR), "day": (state.wakes, DAY), "urgent": (state.urgent, HOUR)}
-        return {name: len(times) - bisect_right(times, now - span) for name, (times, span) in spans.items()}
+        return {name: round(budget.spent(now, span)) for name, (budget, span) in spans.items()}
 
-    def _short_limits(self, settings: "GovernorSettings", now: float) -> Iterator[_Limit]:
-        if (last := self._last()) is not None:
-            apart = settings.base_cooldown
-            yield _Limit(last + apart, f"wakes are at least {show_duration(apart)} apart")
-        most = settings.max_per_window
-        span = settings.rate_window
+    def _spacing_limits(self, settings: "GovernorSettings", now: float) -> Iterator[_Limit]:
+        """The limits that keep wakes apart, by a few minutes at most on default settings."""
         wakes = self.state.wakes
-        yield _Limit(ceiling_frees_at(wakes, most, span), _reached(most, span))
+        apart = settings.base_cooldown
+        yield _Limit(self.state.last_wake + apart, f"wakes are at least {show_duration(apart)} apart")
+        window = Ceiling(settings.max_per_window, settings.rate_window)
+        yield _Limit(wakes.fits_at(window), _reached(window))
         gap = min(_RESERVE_COOLDOWNS * settings.base_cooldown, MAX_RESERVE_GAP)
-        for name, most, span, reserve in _ceilings(settings):
-            if reserve and (in_reserve_until := ceiling_frees_at(wakes, most - reserve, span)) > now:
-                reason = f"the last {reserve} wakes of the {name} are {show_duration(gap)} apart"
-                yield _Limit(min(wakes[-1] + gap, in_reserve_until), reason)
+        for period in _periods(settings):
+            if period.reserve and (in_reserve_until := wakes.fits_at(period.unreserved)) > now:
+                reason = (
+                    f"the last {period.reserve} wakes of the {period.name} are {show_duration(gap)} apart"
+                )
+                yield _Limit(min(wakes.last + gap, in_reserve_until), reason)
 
-    def _long_limits(self, settings: "GovernorSettings", now: float, usage: Usage) -> Iterator[_Limit]:
+    def _budget_limits(self, settings: "GovernorSettings", now: float, usage: Usage) -> Iterator[_Limit]:
+        """The limits of the hour's and the day's budget, for a sender with this usage."""
         wakes = self.state.wakes
-        for name, most, span, reserve in _ceilings(settings):
-            kept = 0 if usage is Usage.QUIET else reserve
-            if len(wakes) >= most - kept:
-                reason = _reached(most, span) + (f", but for {kept} kept for quiet sensors" if kept else "")
-                yield _Limit(ceiling_frees_at(wakes, most - kept, span), reason, name, wakes[kept - most])
-            if usage is not Usage.QUIET and (recent := wakes[bisect_right(wakes, now - span) :]):
-                share, least = _BURSTS[usage]
-                gap = span / (most * _STEADY_SHARE)
-                # When many sensors are firing, more are likely to, and each first alarm needs budget.
-                others = max(sum(last > now - span for _, last in self.state.senders.values()) - 1, 0)
-                burst = max(most * share, least)
-                paced = bucket_frees_at(recent, max(burst - others / 2, burst / 2), gap)
-                reason = f"wakes are spaced out so that the {most} of each {name} last"
-                yield _Limit(min(paced, recent[-1] + max(gap, MAX_PACED_GAP)), reason, name, now - span)
+        for period in _periods(settings):
+            reason = _reached(period.ceiling)
+            if usage is Usage.QUIET:
+                yield _Limit(wakes.fits_at(period.ceiling), reason, period)
+                continue
+            if period.reserve:
+                reason += f", but for {period.reserve} kept for quiet sensors"
+            yield _Limit(wakes.fits_at(period.unreserved), reason, period)
+            reason = f"wakes are spaced out so that the {period.ceiling.amount} of each {period.name} last"
+            yield _Limit(self._paced_at(period.ceiling, now, usage), reason, period)
 
-    def _noisy_from(self) -> float:
-        return max(self._settings.max_per_day * _NOISY_SHARE if self._settings else 0, _MIN_NOISY_WAKES)
+    def _paced_at(self, ceiling: Ceiling, now: float, usage: Usage) -> float:
+        """When the steady pace, with the burst that `usage` allows, has room for a wake."""
+        recent = self.state.wakes.after(now - ceiling.span)
+        share, least = _BURSTS[usage]
+        gap = ceiling.span / (ceiling.amount * _STEADY_SHARE)
+        burst = max(ceiling.amount * share, least)
+        # When many sensors are firing, more are likely to, and each first alarm needs budget.
+        others = max(sum(each.last > now - ceiling.span for each in self.state.senders.values()) - 1, 0)
+        paced = recent.paced_at(max(burst - others / 2, burst / 2), gap)
+        return min(paced, recent.last + max(gap, MAX_PACED_GAP))
 
-    def _used_by(self, sender: str, now: float) -> float | None:
-        """How many wakes a sender has been in. The count falls daily by the noisy threshold."""
-        if (entry := self.state.senders.get(sender)) is None or now - entry[1] >= DAY:
-            return None
-        return max(entry[0] - max(now - entry[1], 0) * self._noisy_from() / DAY, 0)
+    def _record_notices(self, exhausted: Iterable[_Period], now: float) -> bool:
+        """Return whether a notice is due. A period gets one in its span, even if wakes leave in between."""
+        state = self.state
+        due = {
+            # Dated at the last wake, since `follow_clock` takes that for the latest time.
+            period.name: Budget().charged(state.last_wake)
+            for period in exhausted
+            if not state.notices.get(period.name, Budget()).spent(now, period.ceiling.span)
+        }
+        state.notices = state.notices | due  # A new dict, because `peek` works on a shallow copy.
+        return bool(due)
 
-    def _charge(self, senders: Iterable[str], now: float) -> None:
+    def _noisy_from(self) -> int:
+        """The number of wakes in a day that makes a sender noisy."""
+        share = self._settings.max_per_day * _NOISY_SHARE if self._settings else 0
+        return max(ceil(share), _MIN_NOISY_WAKES)
+
+    def _charge_senders(self, senders: Iterable[str], now: float) -> None:
         known = self.state.senders
         for sender in senders:
-            used = min((self._used_by(sender, now) or 0) + 1, self._noisy_from() * 1.5)
-            known.pop(sender, None)
-            known[sender] = [round(used, 3), now]
+            known[sender] = known.pop(sender, Budget()).charged(now).latest(self._noisy_from())
         latest = list(known.items())[-MAX_SENDERS:]
-        self.state.senders = {sender: entry for sender, entry in latest if now - entry[1] < DAY}
+        self.state.senders = {sender: budget for sender, budget in latest if budget.last > now - DAY}
 
     def _told_kinds(self) -> dict[int, None]:
         if self._told is None:
             self._told = dict.fromkeys(self.state.told)
         return self._told
 
-    def _last(self) -> float | None:
-        return max(self.state.wakes[-1:] + self.state.urgent[-1:], default=None)
-
-    def _urgent_at(self) -> float | None:
-        """When the urgent ceiling next has room, if ever."""
+    def _urgent_at(self) -> float:
+        """When the urgent ceiling next has room. It is infinite if that ceiling is 0."""
         most = self._settings.max_urgent_per_hour if self._settings else 0
-        return ceiling_frees_at(self.state.urgent, most, HOUR) if most else None
-
-    def _follow_clock(self, now: float) -> None:
-        """If the clock was set back, shift the stored times, so that no budget is freed or wait grows."""
-        if (last := self._last()) is not None and now < last:
-            state = self.state
-            state.wakes = [now - (last - time) for time in state.wakes]
-            state.urgent = [now - (last - time) for time in state.urgent]
-            state.noticed = {limit: now - (last - time) for limit, time in state.noticed.items()}
-            state.senders = {
-                name: [used, now - (last - time)] for name, (used, time) in state.senders.items()
-            }
+        return self.state.urgent.fits_at(Ceiling(most, HOUR))
 
 
-def _ceilings(settings: "GovernorSettings") -> list[tuple[str, int, float, int]]:
-    """The name, the number of wakes, the span and the reserve of the hour's ceiling and of the day's."""
+def _periods(settings: "GovernorSettings") -> list[_Period]:
     hourly, daily = settings.max_per_hour, settings.max_per_day
-    return [("hour", hourly, HOUR, hourly // 5), ("day", daily, DAY, (daily + 5) // 10)]
+    return [
+        _Period("hour", Ceiling(hourly, HOUR), hourly // 5),
+        _Period("day", Ceiling(daily, DAY), (daily + 5) // 10),
+    ]
 
 
-def _reached(most: int, span: float) -> str:
-    return f"the limit of {most} wakes in {show_duration(span)} is reached"
+def _reached(ceiling: Ceiling) -> str:
+    return f"the limit of {ceiling.amount} wakes in {show_duration(ceiling.span)} is reached"
 
 
 def _kind(signal: Signal) -> int:
+    """A checksum of the source, the type, and the key or else the template of the summary."""
     return crc32(ascii((signal.source, signal.type, signal.subject or shape(signal.summary))).encode())

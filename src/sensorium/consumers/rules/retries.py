@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from sensorium.consumers.rules.pacing import bucket_frees_at, ceiling_frees_at
+from sensorium.consumers.rules.budget import Budget, Ceiling, clock_correction
 from sensorium.model.durations import DAY, HOUR
 from sensorium.model.health import backoff
 
@@ -54,38 +54,54 @@ class Retries:
     """The times of the last day's retries."""
 
     @property
+    def spent(self) -> Budget:
+        return Budget(self.times, [1] * len(self.times))
+
+    @spent.setter
+    def spent(self, budget: Budget) -> None:
+        self.times = list(budget.times)
+
+    @property
     def keeps_failing(self) -> bool:
+        """Whether enough runs in a row have failed for a `consumer.failed` notice."""
         return self.streak >= (_FREE_TRIES_BEFORE_NOTICE if self.free else _FAILURES_BEFORE_NOTICE)
 
-    def due(self, now: float, budget: "GovernorSettings | None") -> float:
+    def due(self, now: float, settings: "GovernorSettings | None") -> float:
         """When the next retry may start. A consumer gets no more retries than wakes."""
-        if (back := max([self.failed_at, *self.times]) - now) > 0:  # The clock was set back.
-            self.failed_at -= back
-            self.times = [time - back for time in self.times]
-        if self.free or not self.times:
+        if seconds := clock_correction(now, [self.failed_at, self.spent.last]):
+            self.failed_at += seconds
+            self.spent = self.spent.shifted(seconds)
+        if self.free or not self.spent:
             return self.failed_at + self.wait
-        hourly = min(MAX_PER_HOUR, budget.max_per_hour) if budget else MAX_PER_HOUR
-        daily = min(MAX_PER_DAY, budget.max_per_day) if budget else MAX_PER_DAY
+        hourly = min(MAX_PER_HOUR, settings.max_per_hour) if settings else MAX_PER_HOUR
+        daily = min(MAX_PER_DAY, settings.max_per_day) if settings else MAX_PER_DAY
         return max(
             self.failed_at + self.wait,
-            bucket_frees_at(self.times, MAX_PER_HOUR, _STEADY_GAP),
-            self._spread(hourly, HOUR),
-            self._spread(daily, DAY),
+            self.spent.paced_at(MAX_PER_HOUR, _STEADY_GAP),
+            self._allowed_at(Ceiling(hourly, HOUR)),
+            self._allowed_at(Ceiling(daily, DAY)),
         )
 
     def begin(self, now: float) -> None:
         """Count a retry before it runs, in case it takes the runtime down with it."""
         if not self.free:
-            self.times = [time for time in self.times if time > now - DAY] + [now]
+            self.spent = self.spent.charged(now)
         self.free = False
 
+    def reset(self) -> None:
+        """End the wait and clear the spent retries, for `sensorium retry`."""
+        self.wait = 0.0
+        self.spent = Budget()
+
     def start_batch(self) -> None:
+        """Forget the last batch's failure. The streak and the spent retries stay."""
         self.error = ""
         self.wait = 0.0
         self.portion = 0
         self.free = self.asked_to_wait = False
 
     def succeed(self) -> None:
+        """Record a run that worked. If the batch was being halved, the next run takes twice as much."""
         self.error = ""
         self.wait = 0.0
         self.outages = self.failures = self.streak = 0
@@ -93,15 +109,16 @@ class Retries:
         self.portion *= 2
 
     def find_down(self, error: str, now: float, retry_after: float, *, costly: bool) -> None:
+        """Record a run that found the receiver down. It was `costly` if it may have started paid work."""
         self.outages += 1
         self.free = not costly
         wait = _COSTLY_WAITS[min(self.outages, len(_COSTLY_WAITS)) - 1] if costly else backoff(self.outages)
-        self._note(error, now, max(wait, retry_after))
+        self._record_failure(error, now, max(wait, retry_after))
         self.asked_to_wait = retry_after > 0
 
     def fail(self, sequences: Sequence[int], error: str, now: float, waits: Sequence[float]) -> bool:
-        """Return True if the run had one signal, and that has now used up its tries."""
-        self._note(error, now, waits[0])
+        """Record a run that a signal made fail. Return True if it was alone and has used up its tries."""
+        self._record_failure(error, now, waits[0])
         self.outages = 0
         self.portion = (len(sequences) + 1) // 2
         if len(sequences) > 1:
@@ -115,19 +132,20 @@ class Retries:
         self.portion = self.failures = 0
         return True
 
-    def _note(self, error: str, now: float, wait: float) -> None:
+    def _record_failure(self, error: str, now: float, wait: float) -> None:
         self.error = error
         self.failed_at = now
         self.wait = wait
         self.asked_to_wait = False
         self.streak += 1
 
-    def _spread(self, most: int, span: float) -> float:
-        """When a ceiling allows a try. Its last few are spread over the time until it has room again."""
-        last = self.times[-1]
-        recent = [time for time in self.times if time > last - span]
-        if (left := most - len(recent)) <= 0:
-            return ceiling_frees_at(recent, most, span)
-        if left > max(most // 5, min(3, most - 2)):
+    def _allowed_at(self, ceiling: Ceiling) -> float:
+        """When a ceiling allows a retry. Its last few are spread over the time until it has room again."""
+        last = self.spent.last
+        recent = self.spent.after(last - ceiling.span)
+        if (left := ceiling.amount - len(recent)) <= 0:
+            return recent.fits_at(ceiling)
+        reserve = max(ceiling.amount // 5, min(3, ceiling.amount - 2))
+        if left > reserve:
             return last
-        return last + (recent[0] + span - last) / (left + 1)
+        return last + (recent.times[0] + ceiling.span - last) / (left + 1)

@@ -66,6 +66,8 @@ class NotDue:
     """Why pending signals wait, if any do."""
     throttled: bool = False
     """The governor has just begun to hold wakes for the hour or the day."""
+    out_of_budget: bool = False
+    """The hour's or the day's budget holds the wake, and not only the cooldown or the rate window."""
 
 
 class Choice(NamedTuple):
@@ -153,7 +155,7 @@ class Selection:
         awaited = is_held and bool(self._sensors) and sensors.any_retired(self._sensors)
         admission = governor.admit(attention, now, self.usage, awaited=awaited)
         if not admission.open:
-            return NotDue(admission.until, admission.reason, admission.throttled)
+            return NotDue(admission.until, admission.reason, admission.throttled, admission.out_of_budget)
         if gathering and not awaited:
             return NotDue(self._oldest + gather, f"it gathers signals for {show_duration(gather)}")
         return None
