@@ -14,7 +14,7 @@ from sensorium.model.text import cut
 from sensorium.pipeline.gate.decisions import Code, Decision, Verdict
 from sensorium.pipeline.gate.pressure import Pressure
 from sensorium.pipeline.gate.settings import GateSettings
-from sensorium.pipeline.gate.stage import Context, Event, TrackId
+from sensorium.pipeline.gate.stage import Context, GateEvent, TrackId
 from sensorium.pipeline.gate.track import STAGES, Track
 
 MAX_KEYS = 10_000
@@ -61,8 +61,8 @@ class Gate:
                 )
         if self._timers and self._timers[0][0] <= now:
             self._release_due()
-        if context.last_fire == now and Event.SENSOR_FIRED in context.subscribers:
-            self._publish(Event.SENSOR_FIRED)
+        if context.last_fire == now and GateEvent.SENSOR_FIRED in context.subscribers:
+            self._publish(GateEvent.SENSOR_FIRED)
             self._release_due()
         if self._has_new_keys:
             self._has_new_keys = False
@@ -73,7 +73,7 @@ class Gate:
     def relax(self, now: float) -> None:
         """Return raised thresholds to base. That can bring `next_call` forward."""
         self._begin(now)
-        self._publish(Event.SENSOR_QUIET)
+        self._publish(GateEvent.SENSOR_QUIET)
 
     def flush(self, now: float) -> Verdict:
         """Release all that is held, because the sensor stops for good."""
@@ -171,7 +171,7 @@ class Gate:
         track.release(self._context)
         self._touch(track_id, track)
 
-    def _publish(self, event: Event) -> None:
+    def _publish(self, event: GateEvent) -> None:
         for track_id in sorted(self._context.subscribers.pop(event, ())):
             track = self._enter(track_id)
             track.notify(event, self._context)

@@ -93,7 +93,7 @@ class Observation:
 
 
 @dataclass(slots=True)
-class Draft:
+class SignalDraft:
     """A signal that has yet to pass the cooldown."""
 
     type: str
@@ -105,7 +105,7 @@ class Draft:
     is_repeat: bool = False
     """The draft only says that a condition is still true."""
 
-    def says_the_same_as(self, other: "Draft") -> bool:
+    def says_the_same_as(self, other: "SignalDraft") -> bool:
         return (self.type, self.summary, self.data) == (other.type, other.summary, other.data)
 
     def to_json(self) -> dict[str, Any]:
@@ -121,7 +121,7 @@ class Draft:
 class Candidate:
     """A draft, with the decision to record if it leaves at once."""
 
-    draft: Draft
+    draft: SignalDraft
     decision: Decision
     supersedes: bool
     """The draft reports a state, so it replaces a waiting draft of its type."""
@@ -132,3 +132,6 @@ def _quotes(message: str, value: str) -> bool:
     if not value or value not in message or "`" in message or "\\" in message:
         return False
     return re.search(rf"(?:^|\s)[$€£]?{re.escape(value)}(?:[%°]|[.,;:!]?(?:\s|$))", message) is not None
+
+
+Draft = SignalDraft  # Until stages/difference.py uses the new name.

@@ -24,7 +24,7 @@ TrackId = tuple[str, str]
 """A form of reading and a key."""
 
 
-class Event(IntEnum):
+class GateEvent(IntEnum):
     """Something outside a stage that it may react to."""
 
     KEY_FIRED = auto()
@@ -53,9 +53,9 @@ class Context:
     last_fire: float = -math.inf
     """When the changes of any key last fired."""
     pressure: Pressure = field(default_factory=Pressure)
-    subscribers: defaultdict[Event, set[TrackId]] = field(default_factory=lambda: defaultdict(set))
+    subscribers: defaultdict[GateEvent, set[TrackId]] = field(default_factory=lambda: defaultdict(set))
 
-    def subscribe(self, event: Event) -> None:
+    def subscribe(self, event: GateEvent) -> None:
         """Have the current key's stages told of the next such event."""
         self.subscribers[event].add(self.track)
 
@@ -66,7 +66,7 @@ class Context:
 
 
 @dataclass(slots=True)
-class Stage(Generic[In, Out]):
+class GateStage(Generic[In, Out]):
     """One rule of the gate, with its state for one key.
 
     A stage returns what goes on to the next stage, or None. The stage at which a reading stops adds the
@@ -99,7 +99,7 @@ class Stage(Generic[In, Out]):
     def close(self, context: Context) -> None:
         """Raise any final signal after `flush`, because the key is about to be forgotten."""
 
-    def notify(self, event: Event, context: Context) -> None:
+    def notify(self, event: GateEvent, context: Context) -> None:
         """React to an event."""
 
     def restore(self, context: Context) -> None:
@@ -132,3 +132,6 @@ class Stage(Generic[In, Out]):
 def _unset_values(stage: Any) -> list[tuple[str, tuple[Any, ...]]]:
     """Each field of a stage, with the values for which it is not stored."""
     return [(each.name, (each.default, [], {})) for each in fields(stage)]
+
+
+Stage = GateStage  # Until stages/difference.py uses the new name.

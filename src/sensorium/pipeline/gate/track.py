@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sensorium.pipeline.gate.settings import GateSettings
-from sensorium.pipeline.gate.stage import Context, Event, Stage
+from sensorium.pipeline.gate.stage import Context, GateEvent, GateStage
 from sensorium.pipeline.gate.stages.anomaly import Anomaly
 from sensorium.pipeline.gate.stages.cooldown import Cooldown
 from sensorium.pipeline.gate.stages.difference import Difference
@@ -15,7 +15,7 @@ from sensorium.pipeline.gate.stages.pending import Pending
 from sensorium.pipeline.gate.stages.threshold import Threshold
 from sensorium.pipeline.gate.stages.trigger import Trigger
 
-STAGES: dict[str, tuple[type[Stage[Any, Any]], ...]] = {
+STAGES: dict[str, tuple[type[GateStage[Any, Any]], ...]] = {
     "change": (Novelty, Habituation, Threshold),
     "condition": (Limits, Anomaly, Pending, Trigger, Cooldown),
     "value": (Difference, Cooldown),
@@ -44,7 +44,7 @@ class Track:
                 break
         if context.fired:
             context.fired = False
-            self.notify(Event.KEY_FIRED, context)
+            self.notify(GateEvent.KEY_FIRED, context)
 
     def due(self, settings: GateSettings) -> float | None:
         earliest = None
@@ -68,7 +68,7 @@ class Track:
         for stage in self._stages:
             stage.close(context)
 
-    def notify(self, event: Event, context: Context) -> None:
+    def notify(self, event: GateEvent, context: Context) -> None:
         for stage in self._stages:
             stage.notify(event, context)
 

@@ -7,12 +7,12 @@ from typing import Any, Self
 from sensorium.model.errors import BadInput
 from sensorium.pipeline.gate.decisions import Code
 from sensorium.pipeline.gate.items import Observation
-from sensorium.pipeline.gate.stage import Context, Stage
+from sensorium.pipeline.gate.stage import Context, GateStage
 from sensorium.pipeline.unusual import Baseline, Direction
 
 
 @dataclass(slots=True)
-class Anomaly(Stage[Observation, Observation]):
+class Anomaly(GateStage[Observation, Observation]):
     """Compares each number with the key's baseline, and stops those that come while it learns."""
 
     NAME = "unusual"

@@ -7,16 +7,16 @@ from typing import Any, Self
 from sensorium.model.records import load_record
 from sensorium.model.signals import CLEARED, MET, Attention, Signal
 from sensorium.pipeline.gate.decisions import Code, Decision
-from sensorium.pipeline.gate.items import Candidate, Draft
+from sensorium.pipeline.gate.items import Candidate, SignalDraft
 from sensorium.pipeline.gate.settings import GateSettings
-from sensorium.pipeline.gate.stage import Context, Stage
+from sensorium.pipeline.gate.stage import Context, GateStage
 from sensorium.pipeline.gate.wording import remarked
 
 MAX_DEFERRED = 20
 
 
 @dataclass(slots=True)
-class Cooldown(Stage[Candidate, None]):
+class Cooldown(GateStage[Candidate, None]):
     """The last stage for conditions and values: it turns drafts into signals, at once or later."""
 
     NAME = "cooldown"
@@ -24,7 +24,7 @@ class Cooldown(Stage[Candidate, None]):
     TIMES = ("fired_at",)
 
     fired_at: float | None = None
-    deferred: list[Draft] = field(default_factory=list)
+    deferred: list[SignalDraft] = field(default_factory=list)
     is_open: bool = False
     """The last signal sent was a `condition.met`, so the journal is owed a `condition.cleared`."""
 
@@ -64,17 +64,19 @@ class Cooldown(Stage[Candidate, None]):
 
     def close(self, context: Context) -> None:
         if self.is_open:
-            self._send([Draft(CLEARED, "no longer watched", attention=Attention.LOG)], context)
+            self._send([SignalDraft(CLEARED, "no longer watched", attention=Attention.LOG)], context)
 
     def to_json(self) -> dict[str, Any]:
         deferred = [draft.to_json() for draft in self.deferred]
-        return Stage.to_json(self) | ({"deferred": deferred} if deferred else {})
+        return GateStage.to_json(self) | ({"deferred": deferred} if deferred else {})
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Self:
-        return load_record(cls, {**saved, "deferred": list(map(Draft.from_json, saved.get("deferred", ())))})
+        return load_record(
+            cls, {**saved, "deferred": list(map(SignalDraft.from_json, saved.get("deferred", ())))}
+        )
 
-    def _defer(self, draft: Draft, supersedes: bool, context: Context) -> None:
+    def _defer(self, draft: SignalDraft, supersedes: bool, context: Context) -> None:
         if draft.is_repeat and self.deferred and (last := self.deferred[-1]).type == MET:
             if last.says_the_same_as(draft):
                 return
@@ -96,7 +98,7 @@ class Cooldown(Stage[Candidate, None]):
         fired = any(draft.attention.wakes for draft in drafts)
         context.verdict.decisions.append(Decision(context.key, None, code, reason, fired))
 
-    def _take_deferred(self, settings: GateSettings) -> list[Draft]:
+    def _take_deferred(self, settings: GateSettings) -> list[SignalDraft]:
         drafts = self.deferred
         self.deferred = []
         last = drafts[-1]
@@ -110,7 +112,7 @@ class Cooldown(Stage[Candidate, None]):
             drafts[-2] = _without_wake(stale) if stale.is_repeat else stale
         return drafts
 
-    def _send(self, drafts: list[Draft], context: Context) -> None:
+    def _send(self, drafts: list[SignalDraft], context: Context) -> None:
         context.changed = True
         for draft in drafts:
             if draft.attention is Attention.LOG and not self.is_open:
@@ -126,5 +128,5 @@ class Cooldown(Stage[Candidate, None]):
                 self.fired_at = context.now
 
 
-def _without_wake(draft: Draft) -> Draft:
+def _without_wake(draft: SignalDraft) -> SignalDraft:
     return replace(draft, attention=Attention.INFORM) if draft.attention.wakes else draft

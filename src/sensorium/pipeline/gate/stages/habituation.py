@@ -15,7 +15,7 @@ from sensorium.model.text import cut
 from sensorium.pipeline.gate.decisions import Code, Decision
 from sensorium.pipeline.gate.items import Batch
 from sensorium.pipeline.gate.settings import GateSettings
-from sensorium.pipeline.gate.stage import Context, Event, Stage
+from sensorium.pipeline.gate.stage import Context, GateEvent, GateStage
 from sensorium.pipeline.gate.stages.novelty import again_after
 from sensorium.pipeline.gate.stages.threshold import MAX_HOLD_SECONDS, URGENT_MAGNITUDE
 from sensorium.pipeline.gate.wording import merged, remarked
@@ -37,7 +37,7 @@ MAX_SAMPLES = 10
 
 
 @dataclass(slots=True)
-class Habituation(Stage[Batch, Batch]):
+class Habituation(GateStage[Batch, Batch]):
     """Passes on news and what is worth telling again, and counts the rest."""
 
     NAME = "habituation"
@@ -111,16 +111,16 @@ class Habituation(Stage[Batch, Batch]):
     def flush(self, context: Context) -> Batch | None:
         return self.release(context)
 
-    def notify(self, event: Event, context: Context) -> None:
-        if self.is_open and event is Event.KEY_FIRED:
+    def notify(self, event: GateEvent, context: Context) -> None:
+        if self.is_open and event is GateEvent.KEY_FIRED:
             self.is_open = False
             self.fired_at = context.now
-        elif self.absence is not None and event is Event.SENSOR_FIRED:
+        elif self.absence is not None and event is GateEvent.SENSOR_FIRED:
             self.wake_at = context.now
 
     def restore(self, context: Context) -> None:
         if self.absence is not None:
-            context.subscribe(Event.SENSOR_FIRED)
+            context.subscribe(GateEvent.SENSOR_FIRED)
 
     def _pass(self, batch: Batch, silence: float, context: Context) -> Batch:
         if self.wake_at is None:
@@ -146,7 +146,7 @@ class Habituation(Stage[Batch, Batch]):
         self.wake_at = min(latest, self.wake_at or latest)
         self.absence = self.absence or batch.silence
         self.began_at = context.now
-        context.subscribe(Event.SENSOR_FIRED)
+        context.subscribe(GateEvent.SENSOR_FIRED)
 
     def _plan_reminder(self, now: float) -> None:
         """Schedule a reminder for the counted changes, if the key goes on and one is nearly due."""

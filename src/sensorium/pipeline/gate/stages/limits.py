@@ -8,14 +8,14 @@ from sensorium.model.readings import Condition, Value
 from sensorium.pipeline.gate.items import Observation
 from sensorium.pipeline.gate.numbers import read_amount
 from sensorium.pipeline.gate.settings import GateSettings
-from sensorium.pipeline.gate.stage import Context, Stage
+from sensorium.pipeline.gate.stage import Context, GateStage
 
 _MAX_QUOTED_CHARS = 80
 """A longer earlier value is left out of the summary."""
 
 
 @dataclass(slots=True)
-class Limits(Stage[Condition | Value, Observation]):
+class Limits(GateStage[Condition | Value, Observation]):
     """Makes an observation of a condition or a value, and stops a value that cannot be judged."""
 
     NAME = "limits"

@@ -14,7 +14,7 @@ from sensorium.model.durations import DAY, HOUR, show_duration
 from sensorium.model.readings import Change
 from sensorium.model.templates import shape
 from sensorium.pipeline.gate.items import Batch
-from sensorium.pipeline.gate.stage import Context, Stage
+from sensorium.pipeline.gate.stage import Context, GateStage
 
 NEWS_FACTOR = 10
 """A silence or a rate is news at this many times what is usual for the key."""
@@ -36,7 +36,7 @@ _WORDING_CHARS = 4000
 
 
 @dataclass(slots=True)
-class Novelty(Stage[Sequence[Change], Batch]):
+class Novelty(GateStage[Sequence[Change], Batch]):
     """Passes on every change, and says whether it is news for its key."""
 
     NAME = "novelty"

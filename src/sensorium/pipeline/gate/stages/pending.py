@@ -9,14 +9,14 @@ from sensorium.model.records import load_record
 from sensorium.pipeline.gate.decisions import Code
 from sensorium.pipeline.gate.items import Observation
 from sensorium.pipeline.gate.settings import GateSettings
-from sensorium.pipeline.gate.stage import Context, Stage
+from sensorium.pipeline.gate.stage import Context, GateStage
 
 GRACE_SECONDS = 60.0
 """A `for` overdue by more than this ended in downtime, and waits as long for a fresh reading."""
 
 
 @dataclass(slots=True)
-class Pending(Stage[Observation, Observation]):
+class Pending(GateStage[Observation, Observation]):
     """Holds a true observation back until `for` has passed, with or without a further reading."""
 
     NAME = "pending"
@@ -65,7 +65,7 @@ class Pending(Stage[Observation, Observation]):
         return None
 
     def to_json(self) -> dict[str, Any]:
-        return Stage.to_json(self) | ({"waiting": self.waiting.to_json()} if self.waiting else {})
+        return GateStage.to_json(self) | ({"waiting": self.waiting.to_json()} if self.waiting else {})
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Self:

@@ -16,7 +16,7 @@ from sensorium.model.signals import CHANGED, Attention, Signal
 from sensorium.pipeline.gate.decisions import Code, Decision
 from sensorium.pipeline.gate.items import Batch
 from sensorium.pipeline.gate.settings import GateSettings
-from sensorium.pipeline.gate.stage import Context, Event, Stage
+from sensorium.pipeline.gate.stage import Context, GateEvent, GateStage
 from sensorium.pipeline.gate.stages.novelty import wording
 from sensorium.pipeline.gate.wording import merged, remarked
 
@@ -36,7 +36,7 @@ Held = dict[str, Sequence[Any]]
 
 
 @dataclass(slots=True)
-class Threshold(Stage[Batch, None]):
+class Threshold(GateStage[Batch, None]):
     """The last stage for changes: it holds them, and turns them into signals."""
 
     NAME = "threshold"
@@ -101,15 +101,15 @@ class Threshold(Stage[Batch, None]):
         elif self.held:
             self._inform(Code.FLUSHED, "told early as inform, so that it is not lost", context)
 
-    def notify(self, event: Event, context: Context) -> None:
-        if self.raised and event is Event.SENSOR_QUIET:
+    def notify(self, event: GateEvent, context: Context) -> None:
+        if self.raised and event is GateEvent.SENSOR_QUIET:
             self.raised = False
 
     def restore(self, context: Context) -> None:
         if self.fired_at is not None:
             context.last_fire = max(context.last_fire, self.fired_at)
         if self.raised:
-            context.subscribe(Event.SENSOR_QUIET)
+            context.subscribe(GateEvent.SENSOR_QUIET)
 
     def _hold(self, changes: Sequence[Change], now: float) -> None:
         _added(self.held, changes)
@@ -194,7 +194,7 @@ class Threshold(Stage[Batch, None]):
             self.fires = []
             self.raised = True
             self.refractory_until = now + engagement.absolute_refractory
-            context.subscribe(Event.SENSOR_QUIET)
+            context.subscribe(GateEvent.SENSOR_QUIET)
 
     def _reaches(self, threshold: float) -> bool:
         return self.level + _ROUNDING >= threshold

@@ -10,8 +10,8 @@ from sensorium.model.digests import digest
 from sensorium.model.durations import show_duration
 from sensorium.model.signals import CLEARED, MET, Attention
 from sensorium.pipeline.gate.decisions import Code
-from sensorium.pipeline.gate.items import Candidate, Draft, Observation
-from sensorium.pipeline.gate.stage import Context, Stage
+from sensorium.pipeline.gate.items import Candidate, Observation, SignalDraft
+from sensorium.pipeline.gate.stage import Context, GateStage
 
 MAX_SEVERITIES = 5
 
@@ -24,7 +24,7 @@ _ENDINGS = {
 
 
 @dataclass(slots=True)
-class Trigger(Stage[Observation, Candidate]):
+class Trigger(GateStage[Observation, Candidate]):
     """Knows whether the key's condition is true, and drafts a signal when the trigger asks for one."""
 
     NAME = "trigger"
@@ -63,7 +63,7 @@ class Trigger(Stage[Observation, Candidate]):
             )
             return None
         is_repeat = was_active and settings.trigger == "while_true" and not has_new_severity
-        draft = Draft(MET, observation.summary(key, settings), observation.data(), is_repeat=is_repeat)
+        draft = SignalDraft(MET, observation.summary(key, settings), observation.data(), is_repeat=is_repeat)
         is_state = observation.level is not None or settings.trigger in ("flips", "while_true")
         return Candidate(draft, observation.decision(key, code, reason, fired=True), supersedes=is_state)
 
@@ -78,7 +78,9 @@ class Trigger(Stage[Observation, Candidate]):
         self.data_digest = ""
         self.severities = []
         attention, reason = _ENDINGS[context.settings.trigger]
-        draft = Draft(CLEARED, observation.summary(key, context.settings), observation.data(), attention)
+        draft = SignalDraft(
+            CLEARED, observation.summary(key, context.settings), observation.data(), attention
+        )
         return Candidate(
             draft, observation.decision(key, Code.BECAME_FALSE, reason, attention.wakes), supersedes=True
         )
