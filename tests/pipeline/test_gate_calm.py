@@ -55,6 +55,17 @@ def test_an_error_that_keeps_coming_back_for_days_costs_a_few_wakes_a_day():
     assert 1 <= days.count(2) <= 5
 
 
+def test_a_key_that_has_backed_off_still_wakes_after_a_longer_pause():
+    times = [*range(0, DAY, 3 * MINUTE), DAY + 2 * HOUR]
+    assert errors(times).woken[-1][0] == times[-1]
+
+
+def test_only_a_key_that_has_not_stopped_is_marked_as_ongoing():
+    line = errors([*range(0, 400, 10), 1000])
+    woken = [signal for signal in line.signals if signal.attention.wakes]
+    assert [signal.data.get("ongoing") for signal in woken] == [None, True, None]
+
+
 def test_one_failure_with_many_messages_leaves_the_sensor_calm():
     line = Timeline()
     line.at(0, *(Change(3, "failed", f"step {n}") for n in range(50)))
@@ -62,9 +73,10 @@ def test_one_failure_with_many_messages_leaves_the_sensor_calm():
     assert line.woken[-1] == (180, "failed (again after 3m)")
 
 
-def test_under_pressure_it_is_counted_and_the_sensor_calms_down_again():
+def test_in_a_busy_sensor_returns_share_one_wake_and_the_sensor_calms_down_again():
     crowded = errors([0, 180, 360], CrowdedTimeline())
-    assert len(crowded.woken) == 1
+    assert len(crowded.woken) == 2
+    assert 360 < crowded.woken[1][0] <= 3 * HOUR
     line = Timeline()
     line.saved = crowded.saved
     line.restart()

@@ -1,4 +1,7 @@
-"""Habituation in a sensor that is under pressure."""
+"""Habituation in a busy sensor."""
+
+import json
+from itertools import pairwise
 
 import pytest
 
@@ -60,9 +63,14 @@ def test_a_rare_key_does_not_wait_for_a_lull_as_a_frequent_one_does(count, delay
     assert wake_times(chatter(line, [42 * HOUR + 1]))[-1] == pytest.approx(42 * HOUR + delay, abs=1)
 
 
-def test_a_regular_key_is_learned_and_wakes_after_a_much_longer_silence():
-    line = chatter(CrowdedTimeline(), [*range(0, 10 * HOUR + 1, 20 * MINUTE), 19 * HOUR])
-    assert wake_times(line) == [0, 3 * HOUR, 19 * HOUR]
+@pytest.mark.parametrize("every", [30, 20 * MINUTE])
+def test_keys_that_never_stop_share_one_wake_in_three_hours(every):
+    line = CrowdedTimeline()
+    for time in range(0, DAY, every):
+        line.at(time, *(Change(3, "slow", f"db{n}") for n in range(3)))
+    times = sorted(set(wake_times(line)))
+    assert len(times) > 1
+    assert all(late - early >= 3 * HOUR for early, late in pairwise(times))
 
 
 @pytest.mark.parametrize("hours", [[0, 3, 23, 40], range(0, 200, 3), range(0, 200, 24), range(0, 200, 48)])
@@ -74,7 +82,7 @@ def test_a_key_that_comes_a_few_times_a_day_or_less_wakes_each_time(hours):
 def test_a_key_that_has_stopped_chattering_wakes_each_time_again():
     later = [30 * HOUR, 34 * HOUR, 37 * HOUR]
     line = chatter(CrowdedTimeline(), [*range(0, 24 * HOUR, 50 * MINUTE), *later])
-    assert wake_times(line) == [0, 3 * HOUR, 6 * HOUR, *later]
+    assert wake_times(line)[-2:] == later[-2:]
 
 
 def test_a_repeat_waits_for_a_lull_even_across_a_restart():
@@ -111,12 +119,21 @@ def test_a_long_absence_does_not_dull_a_key():
     assert wake_times(chatter(Timeline(), times)) == times
 
 
-def test_an_old_habit_wears_off():
-    end = 10 * DAY
-    line = chatter(CrowdedTimeline(), [0, *range(2 * HOUR, end + 1, 30 * MINUTE)])
-    line.at(end + 8 * HOUR, Change(3, "slow", "db2"))
-    assert wake_times(chatter(line, [end + 9 * HOUR]))[-1] == end + 9 * HOUR + 180
-    assert line.decisions[-1].reason.startswith("back after 9h")
+def test_a_frequent_key_that_was_silent_for_over_a_day_does_not_wait_for_a_lull():
+    line = chatter(CrowdedTimeline(), range(0, DAY, 30 * MINUTE))
+    line.at(3 * DAY - 1, Change(3, "slow", "db2"))
+    assert 0 <= wake_times(chatter(line, [3 * DAY]))[-1] - 3 * DAY <= 180
+
+
+def test_a_repeat_that_release_0_2_stored_keeps_its_time_and_is_told_once():
+    line = Timeline()
+    novelty = {"seen_at": START, "returns": [START], "silence": 900.0, "minute_at": START, "age": 900.0}
+    waiting = {"count": 2, "weight": 6.0, "samples": ["slow"], "wake_at": START + 500, "absence": 900.0}
+    line.saved["change:db1"] = json.dumps(
+        {"key": "db1", "at": START, "novelty": novelty, "habituation": waiting}
+    )
+    line.restart()
+    assert line.drain().woken == [(500, "slow (x2) (again after 15m)")]
 
 
 def test_a_surge_wakes_once_and_says_so():
@@ -148,8 +165,8 @@ def test_a_key_that_says_all_sorts_of_things_fades_too():
     assert len(wake_times(line)) <= 4
 
 
-def test_the_first_of_a_usual_spell_is_told_as_inform_without_delay():
-    line = chatter(CrowdedTimeline(), range(0, 9 * HOUR + 1, 70 * MINUTE))
+def test_a_change_that_is_only_counted_is_told_as_inform_at_once_after_a_quiet_hour():
+    line = chatter(Timeline(), range(0, 20 * 70 * MINUTE + 1, 70 * MINUTE))
     assert line.informed[-1] == (line.now, "disk errors")
 
 

@@ -73,7 +73,7 @@ class Timeline:
 
 
 class CrowdedTimeline(Timeline):
-    """A sensor under pressure: each run also reports a crowd of keys that never fire and are not recorded."""
+    """A busy sensor: each run also reports a crowd of keys that never fire and are not recorded."""
 
     CROWD = tuple(Change(0, "", f"crowd {n}") for n in range(MAX_CALM_KEYS + 1))
 

@@ -20,18 +20,16 @@ class Batch:
     changes: Sequence[Change]
     silence: float | None = None
     """How long the key had been silent. None if habituation does not apply."""
-    is_repeat: bool = False
-    """The key is back from an absence, and is not one that chatters."""
     is_return: bool = False
-    """The only news is that the key is back."""
+    """The only news is that the key is back after a long silence."""
     news: str = ""
     """Why the changes deserve a wake, for the decision."""
-    ongoing: bool = False
-    """The key is told again only because it has not stopped."""
     remark: str = ""
     """The same for the signal's summary, where the text would not show it."""
+    ongoing: bool = False
+    """The key is told again only because it has not stopped."""
     counted: Change | None = None
-    """The batch stands for earlier changes, whose decisions are already recorded."""
+    """Earlier changes that habituation counted, as one. Their decisions are already recorded."""
 
 
 @dataclass(slots=True)

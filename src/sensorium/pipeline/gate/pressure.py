@@ -1,4 +1,4 @@
-"""Whether a sensor is calm or under pressure, which decides how readily it tells a known key again."""
+"""Whether a sensor is busy, in which case its repeats wait to share a wake."""
 
 MAX_CALM_KEYS = 10
 """The most recurring keys that a calm sensor has: as many as one wake lists."""
@@ -6,14 +6,14 @@ WINDOW_SECONDS = 8 * 3600.0
 
 
 class Pressure:
-    """The keys that recurred most recently. A sensor is calm while few of them are recent.
+    """The keys that recurred most recently. A sensor is busy while many of them are recent.
 
     A key's first minute does not count, so that one failure with many messages leaves its sensor calm.
     """
 
     def __init__(self) -> None:
         self._seen: dict[str, float] = {}
-        self._calm_from = float("-inf")
+        self._busy_until = float("-inf")
 
     def record(self, key: str, time: float) -> None:
         seen = self._seen
@@ -21,7 +21,7 @@ class Pressure:
         if len(seen) > MAX_CALM_KEYS + 1:
             del seen[min(seen, key=seen.__getitem__)]
         if len(seen) > MAX_CALM_KEYS:
-            self._calm_from = min(seen.values()) + WINDOW_SECONDS
+            self._busy_until = min(seen.values()) + WINDOW_SECONDS
 
-    def is_calm(self, now: float) -> bool:
-        return now >= self._calm_from
+    def is_busy(self, now: float) -> bool:
+        return now < self._busy_until

@@ -1,8 +1,7 @@
-"""Habituation: changes that are no news are counted, and told as one `inform` signal an hour at most.
+"""Habituation: news wakes, repeats back off, and a long silence resets the backoff.
 
-How readily a known key wakes again depends on its sensor. In a calm one, a key that comes back is told at
-once, and one that goes on is told after ever longer gaps. Under pressure a key that comes back waits to share
-a wake, so that many such keys cost little: briefly if its return is news, and for hours if it is a repeat.
+A repeat that does not wake is counted, and the count is told as one `inform` signal an hour at most. In a
+busy sensor a repeat that is due waits to share a wake, so that many recurring keys cost no more than one.
 """
 
 from dataclasses import dataclass, field
@@ -26,13 +25,16 @@ SAME_BURST_SECONDS = 60.0
 """What comes this soon after a fire belongs to it, and does not show that the problem goes on."""
 FIRST_REMINDER_SECONDS = 300.0
 """A key that goes on is told again after this long. The gap doubles each time that it is told again."""
+MAX_REMINDER_SECONDS = 6 * HOUR
+"""The longest gap. The backoff also falls one step in this time, so an endless key costs four wakes a day."""
 MAX_RETELLINGS = 10
-FORGIVE_SECONDS = 6 * HOUR
-"""One retelling is forgotten in this time, so that a key that never stops costs four wakes a day."""
+"""A key that keeps coming back wakes this many times running, and then only after a longer pause."""
+BACKED_OFF_PAUSE_SECONDS = 1.5 * HOUR
+"""That longer pause. It is over an hour so that an hourly job backs off."""
 GATHER_SECONDS = 180.0
-"""Under pressure a return that is news waits this long, since one cause often brings back several keys."""
+"""In a busy sensor a return after a long silence waits this long, since one cause brings back many keys."""
 LULL_SECONDS = 3 * HOUR
-"""Under pressure a repeat leaves with its sensor's next fire, or once there has been none for this long."""
+"""In a busy sensor a repeat leaves with the next fire, or once there has been none for this long."""
 MAX_SAMPLES = 10
 
 
@@ -51,6 +53,7 @@ class Habituation(GateStage[Batch, Batch]):
     fired_at: float | None = None
     informed_at: float | None = None
     retellings: float = 0.0
+    """The step of the backoff: how often repeats had woken, as of `fired_at`."""
 
     count: int = 0
     """The changes that are not told yet. The fields below describe them."""
@@ -61,32 +64,34 @@ class Habituation(GateStage[Batch, Batch]):
     wake_at: float | None = None
     """If set, they go on to wake at this time and are not told as `inform`."""
     absence: float | None = None
-    """If they began with a return, the silence before it. Then any fire of the sensor takes them along."""
+    """The silence after which the key came back, or None. If set, any fire of the sensor tells them."""
 
     def take(self, item: Batch, context: Context) -> Batch | None:
         if item.silence is None:
             return item
-        is_calm = context.pressure.is_calm(context.now)
         if item.is_return:
             self.retellings = 0.0
-        if item.news and (is_calm or self.is_open or not item.is_return):
+        if item.news and (self.is_open or not item.is_return):
             return self._pass(item, item.silence, context)
         if self.is_open:
             return item
-        if item.silence >= MIN_PAUSE_SECONDS and self._returns_now(item, is_calm, context):
-            item.news = item.news or f"back after {show_duration(item.silence)}"
-            item.remark = again_after(item.silence)
-            self._count_retelling(context.now)
+        now = context.now
+        is_back = self._is_back(item.silence, now)
+        if is_back and _shared_wake_at(item.is_return, context) <= now:
+            if not item.is_return:
+                item.news = f"back after {show_duration(item.silence)}"
+                item.remark = again_after(item.silence)
+                self._count_retelling(now)
             return self._pass(item, item.silence, context)
         urgent = []
         for change in item.changes:
             if change.magnitude >= URGENT_MAGNITUDE:
                 urgent.append(change)
                 continue
-            if item.is_return or item.is_repeat:
-                self._wait_for_next_fire(item, context)
-            elif is_calm and self.wake_at is None:
-                self._plan_reminder(context.now)
+            if is_back:
+                self._plan_return(item, context)
+            elif self.wake_at is None:
+                self._plan_reminder(context)
             self._count(change, context)
         return Batch(urgent) if urgent else None
 
@@ -123,6 +128,7 @@ class Habituation(GateStage[Batch, Batch]):
             context.subscribe(GateEvent.SENSOR_FIRED)
 
     def _pass(self, batch: Batch, silence: float, context: Context) -> Batch:
+        """Send a batch on to wake. Counted changes that were going to wake go with it."""
         if self.wake_at is None:
             self._inform(context)
         else:
@@ -132,33 +138,35 @@ class Habituation(GateStage[Batch, Batch]):
         self.is_open = True
         return batch
 
-    def _returns_now(self, batch: Batch, is_calm: bool, context: Context) -> bool:
-        """Whether a key that has come back wakes at once."""
-        if is_calm:
-            return batch.is_repeat or self._retellings(context.now) + 1 <= MAX_RETELLINGS
-        return (batch.is_return or batch.is_repeat) and context.now >= context.last_fire + LULL_SECONDS
+    def _is_back(self, silence: float, now: float) -> bool:
+        """Whether the key counts as having come back, rather than as going on."""
+        has_backed_off = self._retellings(now) + 1 > MAX_RETELLINGS
+        return silence >= (BACKED_OFF_PAUSE_SECONDS if has_backed_off else MIN_PAUSE_SECONDS)
 
-    def _wait_for_next_fire(self, batch: Batch, context: Context) -> None:
-        """Send the counted changes with the sensor's next fire, or by themselves after a while."""
-        latest = context.now + GATHER_SECONDS if batch.is_return else context.last_fire + LULL_SECONDS
+    def _plan_return(self, batch: Batch, context: Context) -> None:
+        """Have a key that came back wake with the sensor's next fire, or by itself after a while."""
+        wake_at = _shared_wake_at(batch.is_return, context)
         if self.wake_at is None:
             self._inform(context)
-        self.wake_at = min(latest, self.wake_at or latest)
+        self.wake_at = min(wake_at, self.wake_at or wake_at)
         self.absence = self.absence or batch.silence
         self.began_at = context.now
         context.subscribe(GateEvent.SENSOR_FIRED)
 
-    def _plan_reminder(self, now: float) -> None:
-        """Schedule a reminder for the counted changes, if the key goes on and one is nearly due."""
-        if self.fired_at is not None and now >= self.fired_at + SAME_BURST_SECONDS:
-            gap = min(FIRST_REMINDER_SECONDS * 2**self.retellings, FORGIVE_SECONDS)
-            if now >= self.fired_at + gap - FIRST_REMINDER_SECONDS:
-                self.wake_at = max(now, self.fired_at + gap)
+    def _plan_reminder(self, context: Context) -> None:
+        """Have a key that goes on wake again, if that is nearly due. Planned sooner, it could be stale."""
+        now = context.now
+        if self.fired_at is None or now < self.fired_at + SAME_BURST_SECONDS:
+            return
+        gap = min(FIRST_REMINDER_SECONDS * 2**self.retellings, MAX_REMINDER_SECONDS)
+        due = max(self.fired_at + gap, _shared_wake_at(False, context))
+        if due <= now + FIRST_REMINDER_SECONDS:
+            self.wake_at = due
 
     def _retellings(self, now: float) -> float:
-        """How many recent reminders still count against the key."""
-        forgiven = 0.0 if self.fired_at is None else (now - self.fired_at) / FORGIVE_SECONDS
-        return max(0.0, self.retellings - forgiven)
+        """The step of the backoff, which has been falling since the key last fired."""
+        fallen = 0.0 if self.fired_at is None else (now - self.fired_at) / MAX_REMINDER_SECONDS
+        return max(0.0, self.retellings - fallen)
 
     def _count_retelling(self, now: float) -> None:
         self.retellings = min(self._retellings(now) + 1, MAX_RETELLINGS)
@@ -177,7 +185,7 @@ class Habituation(GateStage[Batch, Batch]):
         if self.wake_at is None:
             code, reason = Code.COUNTED, "usual for this key: counted, to be told as inform within the hour"
         elif self.absence is None:
-            code, reason = Code.REMINDER_HELD, "it goes on: counted, to be told again shortly"
+            code, reason = Code.REMINDER_HELD, "it goes on: counted, to be told again"
         else:
             code = Code.REPEAT_HELD
             wait = show_duration(max(0.0, self.wake_at - context.now))
@@ -201,6 +209,7 @@ class Habituation(GateStage[Batch, Batch]):
         return change
 
     def _inform(self, context: Context) -> None:
+        """Tell the counted changes, if there are any, in a signal that wakes nobody."""
         if not self.count:
             return
         key = context.key
@@ -211,3 +220,12 @@ class Habituation(GateStage[Batch, Batch]):
         context.verdict.signals.append(Signal(CHANGED, data, summary, key, attention=Attention.INFORM))
         reason = "what was counted as usual is told as inform"
         context.verdict.decisions.append(Decision(key, None, Code.COUNT_TOLD, reason, level=counted.count))
+
+
+def _shared_wake_at(after_long_silence: bool, context: Context) -> float:
+    """Until when a key that is due waits for another key of its sensor to fire. Only a busy sensor waits."""
+    now = context.now
+    if not context.pressure.is_busy(now):
+        return now
+    lull_at = max(now, context.last_fire + LULL_SECONDS)
+    return min(lull_at, now + GATHER_SECONDS) if after_long_silence else lull_at
