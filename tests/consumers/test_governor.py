@@ -33,15 +33,9 @@ def wake(governor, now, attention=WAKE, key=None):
     return admission
 
 
-def test_the_default_spacing():
+def test_by_default_wakes_are_15_s_apart_and_at_most_3_in_two_minutes():
     held = governor()
-    now = 0
-    times = []
-    while len(times) < 5:
-        admission = wake(held, now)
-        times += [now] * admission.open
-        now = admission.until or now
-    assert times == [0, 15, 30, 120, 135]
+    assert [now for now in range(140) if wake(held, now).open] == [0, 15, 30, 120, 135]
 
 
 def test_a_long_run_of_first_alarms_shares_the_reserve_and_none_waits_two_minutes():

@@ -41,6 +41,17 @@ async def test_an_urgent_change_ignores_the_refractory_period(daemon):
     assert daemon.wakes[-1].signals[0].attention is Attention.URGENT
 
 
+async def test_an_error_that_goes_on_backs_off_across_a_restart_and_is_marked_as_ongoing(daemon, seldom):
+    daemon.configure_script(interval="1m", min_interval="1m")
+    daemon.always("""echo '{"magnitude": 3, "message": "disk errors", "key": "db1"}'""")
+    await daemon.start()
+    await daemon.advance(10 * 60)
+    await daemon.restart()
+    await daemon.advance(10 * 60)
+    assert [second // 60 for second, _ in daemon.told()] == [0, 5, 15]
+    assert [wake.signals[0].data.get("ongoing") for wake in daemon.wakes] == [None, True, True]
+
+
 async def test_for_counts_across_a_restart(daemon, seldom):
     daemon.configure_script(interval="1m", for_="30m")
     daemon.always(condition(True, "disk above 90%"))

@@ -118,12 +118,14 @@ class Backlog:
             lines = self._topics[topic] = []
         lines.append(Line.of(signal))
         if len(lines) > self._room + 1:
-            del lines[_least(lines)]
+            del lines[_index_to_drop(lines)]
 
     def _prune(self) -> None:
         """Keep the better half of the topics. The signals of the rest are still counted."""
         leads = [(_lead(topic, lines), topic) for topic, lines in self._topics.items()]
-        best = _in_turn([(_age_order(lead), -lead.attention.rank, topic[0], topic) for lead, topic in leads])
+        best = _round_robin(
+            [(_age_order(lead), -lead.attention.rank, topic[0], topic) for lead, topic in leads]
+        )
         self._topics = {topic: self._topics[topic] for topic in best[: _MAX_TOPICS // 2]}
 
     def ranked(self, has_told: Callable[[Signal], bool]) -> list[tuple[Line, bool]]:
@@ -138,9 +140,9 @@ class Backlog:
                     kind = each.attention, each.shape
                     repeat = kind in shapes or kind == (lead.attention, lead.shape)
                     shapes.add(kind)
-                merit = (-each.attention.rank, repeat, each is not lead, known)
-                ranked.append((_age_order(each), merit, topic[0], (each, all(told))))
-        return _in_turn(ranked)
+                priority = (-each.attention.rank, repeat, each is not lead, known)
+                ranked.append((_age_order(each), priority, topic[0], (each, all(told))))
+        return _round_robin(ranked)
 
 
 def _lead(topic: _Topic, lines: list[Line]) -> Line:
@@ -156,17 +158,17 @@ def _age_order(each: Line) -> int:
     return each.latest.sequence if each.attention.wakes else -each.latest.sequence
 
 
-def _in_turn(ranked: list[tuple[int, Any, str, _Item]]) -> list[_Item]:
-    """Order items by their sort key, merit and source. At equal merit the sources take turns."""
+def _round_robin(ranked: list[tuple[int, Any, str, _Item]]) -> list[_Item]:
+    """Sort tuples of age, priority, source and item by priority. At equal priority sources take turns."""
     turns: defaultdict[object, Iterator[int]] = defaultdict(count)
     fair = [
-        (merit, next(turns[merit, source]), order, item)
-        for order, (_, merit, source, item) in enumerate(sorted(ranked, key=itemgetter(0)))
+        (priority, next(turns[priority, source]), order, item)
+        for order, (_, priority, source, item) in enumerate(sorted(ranked, key=itemgetter(0)))
     ]
     return [entry[-1] for entry in sorted(fair)]
 
 
-def _least(lines: list[Line]) -> int:
+def _index_to_drop(lines: list[Line]) -> int:
     """Which line of a topic to drop: the lowest attention, a repeat if possible, never the last."""
     late = lines[-2]
     before = lines[-3]

@@ -1,9 +1,9 @@
 """The governor: one consumer's budget of wakes.
 
-Each ceiling is a number of wakes in a sliding span of time. Within the hour's and the day's ceilings the
-budget is paced, by how much of it the senders of the pending signals have used: see `Usage`. After a burst,
-wakes are spaced so that they take half of a ceiling. The last fifth of the hour's, and the last tenth of the
-day's, are a reserve for quiet senders. It is spent slowly, so that first alarms share its wakes.
+Ceilings limit the wakes in a sliding hour and day. The last fifth of the hour's, and the last tenth of the
+day's, are a reserve for senders that have been quiet. It is spent slowly, so that first alarms share it.
+Other senders are paced: after a burst, whose size depends on their `Usage`, wakes come at a steady rate that
+spends half of a ceiling. Without pacing, noise would use up the day's budget and news would wait for hours.
 
 The governor only answers and keeps count. What it holds back stays in the journal.
 """
@@ -45,6 +45,7 @@ class Usage(IntEnum):
     QUIET = 0
     """The sender has used no budget, so only the ceilings hold it."""
     CALM = 1
+    """It has used a little, and gets a larger burst so that noise does not delay its next alarm."""
     NOISY = 2
 
 
@@ -52,6 +53,7 @@ _NOISY_SHARE = 0.06
 """A sender is noisy once it has been in this share of the day's ceiling: 12 wakes by default."""
 _MIN_NOISY_WAKES = 3
 _STEADY_SHARE = 0.5
+"""The share of a ceiling that the steady pace spends."""
 _BURSTS = {Usage.CALM: (0.35, 8), Usage.NOISY: (0.25, 2)}
 """The share of a ceiling that may be spent ahead of the steady pace, and the least number of wakes."""
 
@@ -103,7 +105,7 @@ class Admission(NamedTuple):
     until: float | None = None
     """When to ask again."""
     throttled: bool = False
-    """The hour's or the day's budget has just begun to hold wakes. This is said once, so save the state."""
+    """The hour's or the day's budget has just begun to hold wakes. It is true once; then save the state."""
     out_of_budget: bool = False
     """The hour's or the day's budget holds the wake, and not only the cooldown or the rate window."""
 

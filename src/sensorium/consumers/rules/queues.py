@@ -1,4 +1,4 @@
-"""The two orders in which pending signals get into a wake: the journal's, or by merit."""
+"""The two orders in which pending signals get into a wake: journal order, or ranked by importance."""
 
 from array import array
 from collections import defaultdict
@@ -15,6 +15,7 @@ _NOT_FACTS = _STATES | {CHANGED, HEARTBEAT}
 _NEWS_PER_FACT = 4
 """While both wait, a fact gets one line for this many of news, so that endless news starves no work."""
 _LAST = Usage.NOISY + len(Usage)
+"""The lowest precedence: that of every line but a sender's best."""
 _FIRST_OF_QUIET = 10
 """This many signals of a quiet source get room in a program's batch before any flood does."""
 _MAX_KEPT = 10_000
@@ -77,7 +78,7 @@ class OrderedQueue:
 
     def next_signals(self) -> list[Signal]:
         """Enough for a batch, in the order in which they get its room."""
-        quiet = _in_turn(filter(None, self._first_of_source.values()))
+        quiet = _round_robin(filter(None, self._first_of_source.values()))
         signals = chain(self._urgent.values(), quiet, *self._others.values())
         return list({each.sequence: each for each in signals}.values())
 
@@ -89,7 +90,7 @@ class OrderedQueue:
 
 
 class RankedQueue:
-    """The queue for a model or a person: folded lines by merit, and a count of the rest.
+    """The queue for a model or a person: folded lines in order of rank, and a count of the rest.
 
     With `acts`, facts are work. They are never only counted, and take turns behind the other signals.
     """
@@ -119,16 +120,19 @@ class RankedQueue:
             self._facts_kept += 1
 
     def ranked(self, governor: Governor, usage: Mapping[str, Usage]) -> list[Candidate]:
+        """Every line, in the order in which they get room. `usage` is by sender."""
         places: defaultdict[Attention, count[int]] = defaultdict(count)
         merged = [(next(places[each[0].attention]), each) for each in self._backlog.ranked(governor.has_told)]
         for by_sender in self._facts.values():
-            in_turn = _in_turn(by_sender.values())
-            merged += [(at * _NEWS_PER_FACT, (Line.of(fact), False)) for at, fact in enumerate(in_turn, 1)]
+            interleaved = _round_robin(by_sender.values())
+            merged += [
+                (at * _NEWS_PER_FACT, (Line.of(fact), False)) for at, fact in enumerate(interleaved, 1)
+            ]
         merged.sort(key=lambda pair: (-pair[1][0].attention.rank, pair[0]))
         unlisted = dict(usage)
 
         def precedence(candidate: Candidate) -> tuple[int, int]:
-            """A line's precedence. Only a sender's best line gains, for being quiet, new or calm."""
+            """A sort key. A sender's best line moves up if it is new, or its sender quiet or calm."""
             line, told = candidate
             used = unlisted.pop(sender_of(line.latest), None)
             is_news = not told or (used is Usage.CALM and line.latest.type != CHANGED)
@@ -150,6 +154,6 @@ class RankedQueue:
         return self._acts and signal.type not in _NOT_FACTS
 
 
-def _in_turn(lists: Iterable[list[Signal]]) -> Iterator[Signal]:
+def _round_robin(lists: Iterable[list[Signal]]) -> Iterator[Signal]:
     """The first signal of each list, then the second of each, and so on."""
     return filter(None, chain.from_iterable(zip_longest(*lists)))

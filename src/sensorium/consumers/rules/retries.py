@@ -20,6 +20,7 @@ MAX_PER_HOUR = 20
 MAX_PER_DAY = 100
 
 _STEADY_GAP = 890.0
+"""Just under the 15 minutes within which a receiver that is back must be used."""
 _COSTLY_WAITS = (5.0, 30.0, 120.0, 600.0, _STEADY_GAP)
 """The waits after costly tries in an outage. A day of them just fits into `MAX_PER_DAY`."""
 _FAILURES_BEFORE_NOTICE = 3
@@ -34,6 +35,7 @@ class Retries:
     """The error of the last run, if it failed."""
     failed_at: float = 0.0
     wait: float = 0.0
+    """The seconds from `failed_at` to the next try, if the budget allows it."""
     asked_to_wait: bool = False
     """The receiver named the wait, so not even an urgent signal ends it."""
     outages: int = 0

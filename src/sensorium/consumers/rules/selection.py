@@ -47,7 +47,7 @@ class Subscription:
     batch: int | None = None
     """Every signal, unmerged and in order, this many at a time. None ranks and folds them."""
     prompt: bool = False
-    """An `inform` signal does not wait for a wake."""
+    """An `inform` signal starts a wake, instead of waiting to join one."""
     prompt_types: tuple[str, ...] = ()
     """Without `prompt`: the type patterns for which that holds."""
     room: Room | None = None
@@ -59,7 +59,7 @@ class Subscription:
 
 @dataclass(frozen=True)
 class NotDue:
-    """There is no wake now. Look again after any news, or at `until`."""
+    """No wake is due. Check again when a signal arrives, or at `until`."""
 
     until: float | None = None
     reason: str = ""
@@ -110,9 +110,9 @@ class Selection:
         )
         self.sequences = array("q")
         self._origins: dict[Hashable, tuple[Usage, bool]] = {}
-        """What `_meet` said of each sort of signal, since a flood has few sorts."""
+        """The result of `_register` for each origin, cached because a flood has few origins."""
         self._first_usage: dict[str, Usage] = {}
-        """Each sender's usage at its first signal. Usage fades, but a sender must not overtake itself."""
+        """Each sender's usage at its first signal, kept so that its later signals cannot overtake it."""
         self._usage: dict[str, Usage] = {}
         """The same, for the senders with a signal that starts a wake."""
         self._sensors: set[tuple[str, str]] = set()
@@ -120,11 +120,12 @@ class Selection:
         self._prompted = False
 
     def add(self, envelope: Envelope) -> None:
+        """Add the next pending signal."""
         signal = envelope.signal
         self.sequences.append(signal.sequence)
         origin = signal.source, signal.type, signal.attention, signal.node, envelope.scope
         if (known := self._origins.get(origin)) is None:
-            known = self._origins[origin] = self._meet(envelope)
+            known = self._origins[origin] = self._register(envelope)
         usage, starts_wake = known
         if starts_wake and signal.time < self._oldest:
             self._oldest = signal.time
@@ -137,6 +138,7 @@ class Selection:
 
     @property
     def starts_wake(self) -> bool:
+        """Whether any pending signal asks for a wake, rather than only joining one."""
         return (attention := self.attention) is not None and (attention.wakes or self._prompted)
 
     @property
@@ -187,7 +189,8 @@ class Selection:
         ranked = queue.ranked(self._governor, self._usage)
         ranked.sort(key=lambda each: places.get(each[0].latest.sequence, len(places)))
         listed = [
-            Listed(_current(each.signal(), sensors), each.covered, told) for each, told in ranked[:limit]
+            Listed(_marked_if_ended(each.signal(), sensors), each.covered, told)
+            for each, told in ranked[:limit]
         ]
         del listed[self._fitting([each.signal for each in listed], now) :]
         covered = frozenset(chain.from_iterable(each.covered for each in listed))
@@ -213,8 +216,8 @@ class Selection:
             else [each for each in self.sequences if each not in taken]
         )
 
-    def _meet(self, envelope: Envelope) -> tuple[Usage, bool]:
-        """Note the first signal of a sort. Return its sender's usage, and whether it starts a wake."""
+    def _register(self, envelope: Envelope) -> tuple[Usage, bool]:
+        """Record the first signal of an origin. Return its sender's usage, and whether it starts a wake."""
         signal = envelope.signal
         sender = sender_of(signal)
         usage = self._governor.usage_of(sender, max(self._began, signal.time))
@@ -230,7 +233,7 @@ class Selection:
         return self._subscription.prompt or any(each.matches(signal.type) for each in self._prompt_patterns)
 
 
-def _current(signal: Signal, sensors: SensorLookup) -> Signal:
+def _marked_if_ended(signal: Signal, sensors: SensorLookup) -> Signal:
     """The signal, marked as cleared if its problem is over and no line of the wake says so."""
     if signal.type not in (MET, FAILED) or not sensors.has_ended(signal):
         return signal

@@ -70,7 +70,7 @@ class Decision(NamedTuple):
     reason: str
     fired: bool = False
     level: float | None = None
-    """The sum of the held magnitudes, the count of a faded key, or the value as a number."""
+    """The sum of the held magnitudes, the count of a habituated key, or the value as a number."""
     threshold: float | None = None
     refractory_until: float | None = None
     until: float | None = None

@@ -47,6 +47,7 @@ class Track:
             self.notify(GateEvent.KEY_FIRED, context)
 
     def due(self, settings: GateSettings) -> float | None:
+        """The earliest time at which a stage has something to release."""
         earliest = None
         for at in self._timed:
             due = self._stages[at].due(settings)
@@ -55,15 +56,18 @@ class Track:
         return earliest
 
     def release(self, context: Context) -> None:
+        """Pass on what is due, each item to the stages after the one that held it."""
         for following, stage in enumerate(self._stages, 1):
             if (due := stage.due(context.settings)) is not None and due <= context.now:
                 self.take(stage.release(context), context, following)
 
     def flush(self, context: Context) -> None:
+        """Pass on everything that is held, due or not."""
         for following, stage in enumerate(self._stages, 1):
             self.take(stage.flush(context), context, following)
 
     def close(self, context: Context) -> None:
+        """Flush, and raise any final signals before the key is forgotten."""
         self.flush(context)
         for stage in self._stages:
             stage.close(context)

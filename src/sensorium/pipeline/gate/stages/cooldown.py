@@ -89,7 +89,7 @@ class Cooldown(GateStage[Candidate, None]):
                 break
         self.deferred.append(draft)
         if len(self.deferred) > MAX_DEFERRED:
-            # The oldest goes to the journal now, and rides with the wake that the rest will cause.
+            # The oldest goes to the journal now, and joins the wake that the rest will cause.
             self._send([_without_wake(self.deferred.pop(0))], context)
 
     def _release(self, code: Code, reason: str, context: Context) -> None:

@@ -45,9 +45,13 @@ class Threshold(GateStage[Batch, None]):
 
     held: Held = field(default_factory=dict)
     level: float = 0.0
+    """The sum of the held magnitudes."""
     since: float | None = None
+    """When the oldest held change came."""
     latest: float | None = None
+    """When the newest came."""
     news: str = ""
+    """This and the next two fields are those of the last `Batch` that had news."""
     remark: str = ""
     ongoing: bool = False
     fires: list[float] = field(default_factory=list)
@@ -55,6 +59,7 @@ class Threshold(GateStage[Batch, None]):
     fired_at: float | None = None
     refractory_until: float | None = None
     raised: bool = False
+    """A burst has raised the threshold."""
 
     def take(self, item: Batch, context: Context) -> None:
         context.changed = True
@@ -65,7 +70,7 @@ class Threshold(GateStage[Batch, None]):
         changes = item.changes
         if urgent := [change for change in changes if change.magnitude >= URGENT_MAGNITUDE]:
             changes = [change for change in changes if change.magnitude < URGENT_MAGNITUDE]
-            _tell(_added({}, urgent), Attention.URGENT, context)
+            _emit_signals(_added({}, urgent), Attention.URGENT, context)
             reason = f"urgent: a magnitude of {URGENT_MAGNITUDE:g} or more is never held"
             threshold = context.settings.threshold
             context.verdict.decisions += [
@@ -76,7 +81,7 @@ class Threshold(GateStage[Batch, None]):
             self._hold([item.counted, *changes] if item.counted else changes, context.now)
             self._judge(changes or _BY_TIMER, context)
             if len(self.held) > 1:
-                self._spill(context)
+                self._release_overflow(context)
         # If an urgent change counted as a fire while others wait, a run of them would put those off for ever.
         if urgent and self.fired_at != context.now and not self.held:
             self._count_fire(context)
@@ -145,7 +150,7 @@ class Threshold(GateStage[Batch, None]):
         level = self.level
         threshold = self._threshold(context.now, context.settings)
         reason = f"{self.news}, and {reason}" if self.news else reason
-        _tell(
+        _emit_signals(
             self._take_held(),
             Attention.WAKE,
             context,
@@ -164,17 +169,17 @@ class Threshold(GateStage[Batch, None]):
     def _inform(self, code: Code, reason: str, context: Context) -> None:
         decision = Decision(context.key, None, code, reason, False, self.level, context.settings.threshold)
         context.verdict.decisions.append(decision)
-        _tell(self._take_held(), Attention.INFORM, context)
+        _emit_signals(self._take_held(), Attention.INFORM, context)
         self.remark = ""
 
-    def _spill(self, context: Context) -> None:
+    def _release_overflow(self, context: Context) -> None:
         """When too many texts are held, release the oldest as `inform`, to join the next wake."""
         chars_left = MAX_HELD_CHARS
         for kept, text in enumerate(reversed(self.held)):
             chars_left -= len(text) + len(repr(self.held[text][2]))
             if kept and (kept == MAX_HELD_TEXTS or chars_left < 0):
                 oldest = {text: self.held.pop(text) for text in list(self.held)[:-kept]}
-                _tell(oldest, Attention.INFORM, context)
+                _emit_signals(oldest, Attention.INFORM, context)
                 return
 
     def _take_held(self) -> Held:
@@ -236,7 +241,7 @@ def _added(texts: Held, changes: Sequence[Change]) -> Held:
     return texts
 
 
-def _tell(
+def _emit_signals(
     texts: Held, attention: Attention, context: Context, remark: str = "", *, ongoing: bool = False
 ) -> None:
     """Raise a signal for each text. The last one carries the remark, and `ongoing` in its data."""
