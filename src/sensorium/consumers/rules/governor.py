@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field
 from enum import IntEnum
-from math import ceil, inf
+from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 from zlib import crc32
 
@@ -71,8 +71,8 @@ class GovernorState:
     wakes: Budget = field(default_factory=Budget)
     urgent: Budget = field(default_factory=Budget)
     """The wakes that counted against `max_urgent_per_hour`. They are not in `wakes`."""
-    senders: dict[str, Budget] = field(default_factory=dict)
-    """By sender: the wakes that it caused. The most recent sender is last."""
+    senders: dict[str, list[float]] = field(default_factory=dict)
+    """By sender: a fading count of its wakes, and the time of the last. A budget each would be too large."""
     notices: dict[str, Budget] = field(default_factory=dict)
     """For `hour` and `day`: the latest notice that the limit holds wakes."""
     told: list[int] = field(default_factory=list)
@@ -86,14 +86,14 @@ class GovernorState:
         return max(self.wakes.last, self.urgent.last)
 
     def follow_clock(self, now: float) -> None:
-        """Shift all budgets together if the clock was set back."""
+        """Shift all stored times together if the clock was set back."""
         if seconds := clock_correction(now, [self.last_wake]):
             self._map_budgets(lambda budget: budget.shifted(seconds))
+            self.senders = {sender: [wakes, last + seconds] for sender, (wakes, last) in self.senders.items()}
 
     def _map_budgets(self, change: Callable[[Budget], Budget]) -> None:
         self.wakes = change(self.wakes)
         self.urgent = change(self.urgent)
-        self.senders = {sender: change(budget) for sender, budget in self.senders.items()}
         self.notices = {name: change(budget) for name, budget in self.notices.items()}
 
 
@@ -175,7 +175,8 @@ class Governor:
         state.follow_clock(now)
         is_urgent = wake.hurried or any(signal.attention is Attention.URGENT for signal in wake.signals)
         if self._settings is None:
-            state.wakes = state.wakes.charged(now).latest(MAX_UNGOVERNED)
+            # These are only counted, and whole seconds are quicker to store.
+            state.wakes = state.wakes.charged(max(int(now), state.wakes.last)).latest(MAX_UNGOVERNED)
         elif is_urgent and self._urgent_at() <= now:
             state.urgent = state.urgent.charged(now)
         else:
@@ -191,10 +192,9 @@ class Governor:
 
     def usage_of(self, sender: str, now: float) -> Usage:
         """Classify a sender by the wakes that it caused in the last day."""
-        budget = self.state.senders.get(sender)
-        if not budget or not (wakes := budget.spent(now, DAY)):
+        if (wakes := self._wakes_of(sender, now)) is None:
             return Usage.QUIET
-        return Usage.NOISY if wakes >= self._noisy_from() else Usage.CALM
+        return Usage.NOISY if round(wakes) >= self._noisy_from() else Usage.CALM
 
     def has_told(self, signal: Signal) -> bool:
         """Has a recent wake listed a signal of this kind?"""
@@ -242,7 +242,7 @@ class Governor:
         gap = ceiling.span / (ceiling.amount * _STEADY_SHARE)
         burst = max(ceiling.amount * share, least)
         # When many sensors are firing, more are likely to, and each first alarm needs budget.
-        others = max(sum(each.last > now - ceiling.span for each in self.state.senders.values()) - 1, 0)
+        others = max(sum(last > now - ceiling.span for _, last in self.state.senders.values()) - 1, 0)
         paced = recent.paced_at(max(burst - others / 2, burst / 2), gap)
         return min(paced, recent.last + max(gap, MAX_PACED_GAP))
 
@@ -258,17 +258,27 @@ class Governor:
         state.notices = state.notices | due  # A new dict, because `peek` works on a shallow copy.
         return bool(due)
 
-    def _noisy_from(self) -> int:
+    def _noisy_from(self) -> float:
         """The number of wakes in a day that makes a sender noisy."""
         share = self._settings.max_per_day * _NOISY_SHARE if self._settings else 0
-        return max(ceil(share), _MIN_NOISY_WAKES)
+        return max(share, _MIN_NOISY_WAKES)
+
+    def _wakes_of(self, sender: str, now: float) -> float | None:
+        """A sender's count of wakes, which falls daily by the noisy threshold. None after a quiet day."""
+        wakes, last = self.state.senders.get(sender, (0, -inf))
+        if now - last >= DAY:
+            return None
+        return max(wakes - max(now - last, 0) * self._noisy_from() / DAY, 0)
 
     def _charge_senders(self, senders: Iterable[str], now: float) -> None:
         known = self.state.senders
+        most = self._noisy_from() * 1.5  # So that a sender that stops is calm again within half a day.
         for sender in senders:
-            known[sender] = known.pop(sender, Budget()).charged(now).latest(self._noisy_from())
+            wakes = min((self._wakes_of(sender, now) or 0) + 1, most)
+            known.pop(sender, None)
+            known[sender] = [round(wakes, 3), now]
         latest = list(known.items())[-MAX_SENDERS:]
-        self.state.senders = {sender: budget for sender, budget in latest if budget.last > now - DAY}
+        self.state.senders = {sender: entry for sender, entry in latest if now - entry[1] < DAY}
 
     def _told_kinds(self) -> dict[int, None]:
         if self._told is None:

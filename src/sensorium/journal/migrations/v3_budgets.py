@@ -17,11 +17,7 @@ def with_budgets(state: dict[str, Any]) -> dict[str, Any]:
             "urgent": _budget(governor.get("urgent", [])),
             "notices": {limit: _budget([time]) for limit, time in governor.get("noticed", {}).items()},
             "told": governor.get("told", []),
-            # Only a sender's number of wakes and the time of its last were kept.
-            "senders": {
-                sender: {"times": [time], "amounts": [round(wakes)]}
-                for sender, (wakes, time) in governor.get("senders", {}).items()
-            },
+            "senders": governor.get("senders", {}),
         }
     return state
 

@@ -76,8 +76,8 @@ class Habituation(GateStage[Batch, Batch]):
         if self.is_open:
             return item
         now = context.now
-        is_back = self._is_back(item.silence, now)
-        if is_back and _shared_wake_at(item.is_return, context) <= now:
+        is_back = item.silence >= MIN_PAUSE_SECONDS and not self._has_backed_off(item.silence, now)
+        if is_back and _lull_at(context) <= now:
             if not item.is_return:
                 item.news = f"back after {show_duration(item.silence)}"
                 item.remark = again_after(item.silence)
@@ -138,14 +138,15 @@ class Habituation(GateStage[Batch, Batch]):
         self.is_open = True
         return batch
 
-    def _is_back(self, silence: float, now: float) -> bool:
-        """Whether the key counts as having come back, rather than as going on."""
-        has_backed_off = self._retellings(now) + 1 > MAX_RETELLINGS
-        return silence >= (BACKED_OFF_PAUSE_SECONDS if has_backed_off else MIN_PAUSE_SECONDS)
+    def _has_backed_off(self, silence: float, now: float) -> bool:
+        """Whether the key has come back so often that after this silence it counts as going on."""
+        return silence < BACKED_OFF_PAUSE_SECONDS and self._retellings(now) + 1 > MAX_RETELLINGS
 
     def _plan_return(self, batch: Batch, context: Context) -> None:
         """Have a key that came back wake with the sensor's next fire, or by itself after a while."""
-        wake_at = _shared_wake_at(batch.is_return, context)
+        wake_at = _lull_at(context)
+        if batch.is_return:
+            wake_at = min(wake_at, context.now + GATHER_SECONDS)
         if self.wake_at is None:
             self._inform(context)
         self.wake_at = min(wake_at, self.wake_at or wake_at)
@@ -158,10 +159,11 @@ class Habituation(GateStage[Batch, Batch]):
         now = context.now
         if self.fired_at is None or now < self.fired_at + SAME_BURST_SECONDS:
             return
-        gap = min(FIRST_REMINDER_SECONDS * 2**self.retellings, MAX_REMINDER_SECONDS)
-        due = max(self.fired_at + gap, _shared_wake_at(False, context))
-        if due <= now + FIRST_REMINDER_SECONDS:
-            self.wake_at = due
+        horizon = now + FIRST_REMINDER_SECONDS
+        if (lull_at := _lull_at(context)) <= horizon:
+            gap = min(FIRST_REMINDER_SECONDS * 2**self.retellings, MAX_REMINDER_SECONDS)
+            if self.fired_at + gap <= horizon:
+                self.wake_at = max(self.fired_at + gap, lull_at, now)
 
     def _retellings(self, now: float) -> float:
         """The step of the backoff, which has been falling since the key last fired."""
@@ -222,10 +224,6 @@ class Habituation(GateStage[Batch, Batch]):
         context.verdict.decisions.append(Decision(key, None, Code.COUNT_TOLD, reason, level=counted.count))
 
 
-def _shared_wake_at(after_long_silence: bool, context: Context) -> float:
-    """Until when a key that is due waits for another key of its sensor to fire. Only a busy sensor waits."""
-    now = context.now
-    if not context.pressure.is_busy(now):
-        return now
-    lull_at = max(now, context.last_fire + LULL_SECONDS)
-    return min(lull_at, now + GATHER_SECONDS) if after_long_silence else lull_at
+def _lull_at(context: Context) -> float:
+    """When a repeat may wake without another key's fire: now, unless the sensor is busy. It may be past."""
+    return context.last_fire + LULL_SECONDS if context.pressure.is_busy(context.now) else context.now
