@@ -1,51 +1,27 @@
 """What Sensorium 0.1.0 stored is found whole, on SQLite and on PostgreSQL."""
 
-import asyncio
 import json
-import time
-from contextlib import AsyncExitStack
-from types import SimpleNamespace
 
 import pytest
 
 from sensorium.api.configuring import approvals
-from sensorium.api.context import AppContext
+from sensorium.api.deliveries import retry
 from sensorium.api.listening import pull
 from sensorium.api.reporting.health import status
 from sensorium.api.reporting.incidents import incidents
 from sensorium.api.signals import Emitter
 from sensorium.config.secrets import Secrets
-from sensorium.consumers.store import ConsumerStore
-from sensorium.daemon.daemon import Daemon
-from sensorium.daemon.lifetime import take_lock
-from sensorium.journal.async_journal import AsyncJournal
 from sensorium.journal.migrations import FORMAT
-from sensorium.model.receipts import Outcome, Role
 from sensorium.model.signals import Signal
 from sensorium.sensing.store import SensorStore
-from sensorium.system.paths import Home, Project
-from sensorium.testing import ManualClock
 from tests.cli_harness import eventually
-from tests.upgrade import program
+from tests.upgrade import program_0_1_0 as program
 from tests.upgrade.fixtures import restore
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def released(request, tmp_path, monkeypatch):
-    """The restored home, a minute after 0.1.0 was stopped there."""
-    home = tmp_path / "home"
-    store = (
-        home / "journal.db" if request.param == "sqlite" else request.getfixturevalue("postgres").database()
-    )
-    monkeypatch.setenv("SENSORIUM_HOME", str(home))
-    noted = restore(request.param, tmp_path, store)
-    real_time = time.time
-    offset = noted["time"] + 60 - real_time()
-    monkeypatch.setattr(time, "time", lambda: real_time() + offset)
-    lock = take_lock(Home.find(), "run")  # So that nothing starts a runtime in the background.
-    with AppContext(Home.find(), Project(tmp_path / "project")) as app:
-        yield SimpleNamespace(app=app, **noted)
-    lock.release()
+@pytest.fixture
+def released(restore_home):
+    return restore_home("0.1.0")
 
 
 def signals(app, after=0):
@@ -73,9 +49,8 @@ def test_what_was_stored_reads_as_it_did(released):
     conditions = [each for each in incidents(app).incidents if each.kind == "condition"]
     assert sorted(each.sensor for each in conditions) == ["disk", "tests"]
 
-    printer = ConsumerStore(app.journal).get(Role.DELIVERY, "", "printer")
-    parked = ConsumerStore(app.journal).with_outcome(printer.id, Outcome.PARKED)
-    assert [each.signal.summary for each in parked] == ["invoice 17"]
+    (invoice,) = [signal for signal in signals(app) if signal.summary == "invoice 17"]
+    assert retry(app, "printer", [invoice.sequence]) == 1
     with pull(app, "reader") as wake:
         assert [signal.summary for signal in wake.signals] == ["not yet read"]
     assert Emitter(app, user=True).emit([Signal("order.made", id="A1")]) == [None]
@@ -99,20 +74,15 @@ async def test_the_runtime_goes_on_where_it_was_and_tells_only_what_is_new(relea
     for file in (home / "config.yaml", home / "own_sensors.py"):
         file.write_text(file.read_text().replace("Polls", "Renamed").replace("builds.sh", "moved.sh"))
 
-    clock = ManualClock(time.time())
-    async with AsyncExitStack() as stack:
-        journal = stack.enter_context(AppContext(app.home, None)).journal
-        async_journal = await stack.enter_async_context(AsyncJournal(journal, clock))
-        daemon = await stack.enter_async_context(Daemon(app.home, async_journal))
-        running = asyncio.create_task(daemon.run())
-        stack.push_async_callback(asyncio.wait, [running])
-        stack.callback(running.cancel)
-        await clock.advance(3)
-        (home / "build.txt").write_text("8\n")
-        Emitter(app, user=True).emit([Signal("order.made", id="A2")])
-        await eventually(lambda: any(signal.sensor == "errors" for signal in signals(app, known)))
-        await clock.advance(3)
-        await eventually(lambda: "A2" in (home / "archive.jsonl").read_text())
+    harness = released.harness
+    await harness.start(listen=False)
+    await harness.advance(3)
+    (home / "build.txt").write_text("8\n")
+    await harness.emit(Signal("order.made", id="A2"))
+    await harness.advance(3)
+    await eventually(lambda: any(signal.sensor == "errors" for signal in signals(app, known)))
+    await eventually(lambda: "A2" in (home / "archive.jsonl").read_text())
+    await harness.stop()
 
     new = signals(app, known)
     assert sorted(signal.sensor for signal in new) == ["builds", "emit", "errors", "polls"]
@@ -123,14 +93,14 @@ async def test_the_runtime_goes_on_where_it_was_and_tells_only_what_is_new(relea
     wakes = map(json.loads, (home / "archive.jsonl").read_text().splitlines())
     assert [signal["id"] for wake in wakes for signal in wake["signals"]] == ["A1", "A2"]
     # The two conditions that stayed silent were polled, and found still true.
-    for scope, name in (("", "disk"), (app.scope, "tests")):
-        assert SensorStore(app.journal).get(scope, name).health.last_run > released.time
+    last_runs = {each.name: each.last_run for each in status(app).sensors}
+    assert min(last_runs["disk"], last_runs["tests"]) > released.time
 
 
 async def test_a_python_program_resumes_from_its_journal(tmp_path):
     class RenamedMeter(program.Meter):
         pass
 
-    restore("embedded", tmp_path, tmp_path / "app.db")
+    restore("0.1.0/embedded", tmp_path, tmp_path / "app.db")
     found = await program.run(tmp_path / "app.db", RenamedMeter)
     assert found == {"counts": [1, 2], "conditions": 1, "new_ids": [], "orders": 4, "first_read": "B"}

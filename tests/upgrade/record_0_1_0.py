@@ -1,24 +1,27 @@
-"""Records the fixtures of the upgrade test by using Sensorium 0.1.0. It takes about two minutes.
+"""Records what Sensorium 0.1.0 stores, by using that release. It takes about two minutes.
 
-    git worktree add ../released 29f275b
-    python -m tests.upgrade.record ../released/src
-
-Each fixture is a SQL dump of the journal and the files beside it, as that release left them.
+git worktree add ../released 29f275b
+python -m tests.upgrade.record_0_1_0 ../released/src
 """
 
 import json
-import os
-import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from tests.cli_harness import until
-from tests.postgres import Postgres, programs
-from tests.upgrade.fixtures import DIGEST, FIXTURES, PROJECT_FILE, ROOT, project_file_name
+from tests.postgres import Postgres
+from tests.upgrade.recording import (
+    dump_postgresql,
+    dump_sqlite,
+    run_python,
+    save,
+    scratch,
+    snapshot,
+    write_files,
+)
 
 SOURCES = {
     "home/config.yaml": """\
@@ -65,8 +68,8 @@ class Polls(PollingSensor):
 AGENTS = """
 from pathlib import Path
 from sensorium.config.proposals import Proposal
-from sensorium.api import agents, approvals
-from sensorium.api.desk import Desk
+from sensorium.control import agents, approvals
+from sensorium.control.desk import Desk
 from sensorium.system.paths import Home, Project
 
 with Desk(Home.find(), Project(Path.cwd())) as desk:
@@ -79,36 +82,13 @@ with Desk(Home.find(), Project(Path.cwd())) as desk:
     approvals.refuse(desk, "refused")
 """
 
-NOTE_DIGESTS = """
-import hashlib, json, pathlib
-
-def noting(data=b"", *, plain=hashlib.blake2b, **options):
-    result = plain(data, **options)
-    with pathlib.Path(__file__).with_name("digests.jsonl").open("a") as file:
-        file.write(json.dumps([result.hexdigest(), data.decode()]) + "\\n")
-    return result
-
-hashlib.blake2b = noting
-"""
-
 
 def record_daemon(root, env, name, url=None):
     home = root / "home"
 
-    def run(*words, stdin="", check=True):
-        argv = [sys.executable, "-P", *words]
-        done = subprocess.run(
-            argv, cwd=root / "project", env=env, input=stdin, text=True, capture_output=True
-        )
-        assert not (check and done.returncode), done.stderr
-        return done.stdout
-
-    def cli(*words, **options):
-        return run("-m", "sensorium", *words, **options)
-
-    for path, text in SOURCES.items():
-        (root / path).parent.mkdir(mode=0o700, exist_ok=True)
-        (root / path).write_text(text)
+    run = partial(run_python, root, env)
+    cli = partial(run, "-m", "sensorium")
+    write_files(root, SOURCES)
     cli("secret", "set", "TOKEN", stdin="not-a-real-token")
     if url:
         cli("secret", "set", "DATABASE", stdin=url)
@@ -132,58 +112,14 @@ def record_daemon(root, env, name, url=None):
     facts = {"time": time.time()}
     facts["signals"] = [json.loads(line) for line in cli("tail").splitlines()]
     facts["consumers"] = json.loads(cli("status", "--json"))["consumers"]
-    save(root, name, dump_postgresql(url) if url else dump_sqlite(home / "journal.db"), facts)
+    dump = dump_postgresql(url) if url else dump_sqlite(home / "journal.db")
+    save(root, f"0.1.0/{name}", dump, snapshot(root), facts)
 
 
 def record_embedded(root, env):
-    program = Path(__file__).with_name("program.py")
+    program = Path(__file__).with_name("program_0_1_0.py")
     subprocess.run([sys.executable, "-P", program, root / "app.db"], env=env, check=True)
-    save(root, "embedded", dump_sqlite(root / "app.db"), {"time": time.time()})
-
-
-def dump_sqlite(file):
-    with closing(sqlite3.connect(file)) as database:
-        return "".join(f"{line}\n" for line in database.iterdump())
-
-
-def dump_postgresql(url):
-    argv = [programs() / "pg_dump", "--inserts", "--no-owner", "--schema", "sensorium", url]
-    lines = subprocess.run(argv, check=True, text=True, capture_output=True).stdout.splitlines()
-    return "".join(f"{line}\n" for line in lines if line and not line.startswith(("--", "SET ", "\\")))
-
-
-def save(root, name, dump, facts):
-    def portable(text):
-        return text.replace(project_file_name(root), PROJECT_FILE).replace(str(root), ROOT)
-
-    left_out = ("*.db*", "*.db-run/*", "*.db-run/*/*", "*.lock", "*.pyc", "runtime.log", "site/*")
-    files = {
-        str(file.relative_to(root)): file.read_text()
-        for file in sorted(root.rglob("*"))
-        if file.is_file() and not any(map(file.match, left_out))
-    }
-    digested = dict(map(json.loads, (root / "site/digests.jsonl").read_text().splitlines()))
-    used = DIGEST.findall(dump + json.dumps(files))
-    for digest in used:
-        used += DIGEST.findall(digested.get(digest, ""))
-    digests = {digest: digested[digest] for digest in used if digest in digested}
-    folder = FIXTURES / name
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "journal.sql").write_text(portable(dump))
-    state = json.dumps({**facts, "files": files, "digests": digests}, indent=1)
-    (folder / "state.json").write_text(portable(state) + "\n")
-
-
-@contextmanager
-def scratch(released_source):
-    """An empty folder, and the environment in which the release works there."""
-    with TemporaryDirectory() as folder:
-        root = Path(folder).resolve()
-        (site := root / "site").mkdir()
-        (site / "sitecustomize.py").write_text(NOTE_DIGESTS)
-        env = {"PATH": os.defpath, "HOME": str(root / "user"), "SENSORIUM_HOME": str(root / "home")}
-        path = f"{os.path.abspath(released_source)}:{site}"
-        yield root, env | {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1"}
+    save(root, "0.1.0/embedded", dump_sqlite(root / "app.db"), snapshot(root), {"time": time.time()})
 
 
 def main(released_source):
