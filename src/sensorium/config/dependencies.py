@@ -8,6 +8,7 @@ from itertools import pairwise
 from sensorium.config.plan import ScopedName, SensorSpec
 from sensorium.config.specs import BUILT_IN_SENSORS
 from sensorium.model.errors import suggestion
+from sensorium.sensors.contract import Sensor
 from sensorium.system.paths import USER_SCOPE
 
 _MAX_SUGGESTIONS = 20
@@ -23,18 +24,27 @@ class Dependencies:
     """What is wrong with a sensor's `depends_on`."""
 
 
+def cause_names(config: Sensor.Config) -> list[str]:
+    """The names of the sensors that one depends on, each once."""
+    return list(dict.fromkeys(config.shared("depends_on") or ()))
+
+
 def resolve_dependencies(
-    sensors: Mapping[ScopedName, SensorSpec], broken: Collection[ScopedName]
+    sensors: Mapping[ScopedName, SensorSpec], broken: Collection[ScopedName], where: str = "the user config"
 ) -> Dependencies:
-    """Build the dependency graph. A name means the sensor of the same scope, or else the user's."""
+    """Build the dependency graph. A name means the sensor of the same scope, or else the user's.
+
+    `where` is what error messages call the user's scope.
+    """
     found = Dependencies()
     for key, spec in sensors.items():
-        for name in dict.fromkeys(spec.config.shared("depends_on") or ()):
+        for name in cause_names(spec.config):
             places = ((spec.scope, name), (USER_SCOPE, name))
             cause = next((place for place in places if place in sensors or place in broken), None)
             if cause is None:
                 if not (spec.scope and name in BUILT_IN_SENSORS):  # These exist only while someone listens.
-                    found.faults[key] = _unknown(name, key, sensors, len(found.faults) < _MAX_SUGGESTIONS)
+                    suggest = len(found.faults) < _MAX_SUGGESTIONS
+                    found.faults[key] = _unknown(name, key, sensors, where, suggest)
             elif cause not in sensors:
                 continue
             elif sensors[cause].author == "agent" and spec.author != "agent":
@@ -50,10 +60,12 @@ def resolve_dependencies(
     return found
 
 
-def _unknown(name: str, dependant: ScopedName, sensors: Collection[ScopedName], suggest: bool) -> str:
+def _unknown(
+    name: str, dependant: ScopedName, sensors: Collection[ScopedName], where: str, suggest: bool
+) -> str:
     scopes = (dependant[0], USER_SCOPE)
     known = (key[1] for key in sensors if key[0] in scopes and key != dependant)
-    where = "this project or the user config" if dependant[0] else "the user config"
+    where = f"this project or {where}" if dependant[0] else where
     fix = (suggestion(name, known) if suggest else "") or "; add it first, or leave it out"
     return f"there is no sensor {name!r} in {where}{fix}"
 

@@ -1,31 +1,25 @@
-"""The runtime of one user: it follows the config files, and runs their sensors and deliveries."""
+"""The runtime of one user: an engine that follows the config files and reports their problems."""
 
 import asyncio
 import logging
 from collections.abc import Sequence
-from contextlib import AsyncExitStack, ExitStack, closing, suppress
+from contextlib import AsyncExitStack, ExitStack, closing
 from typing import Self
 
-from sensorium.config.loader import Loader
 from sensorium.config.plan import Plan
 from sensorium.config.store import store_settings
-from sensorium.consumers.delivering import DeliveryPool
-from sensorium.consumers.presence import present
 from sensorium.daemon.config_watch import POLL_SECONDS, ConfigWatch
+from sensorium.daemon.file_plans import FilePlans
 from sensorium.daemon.leasing import LeaseKeeper
 from sensorium.daemon.lifetime import beat, note_outage
 from sensorium.daemon.liveness import BEAT_SECONDS
 from sensorium.daemon.problem_notices import ProblemNotices, raise_notice
-from sensorium.incidents.keeper import IncidentKeeper, dependants_of
+from sensorium.engine import Engine
 from sensorium.journal.async_journal import AsyncJournal
-from sensorium.journal.database import CONTROL_VERSION, JournalUnavailable
-from sensorium.journal.nodes import SENSORS, Work
+from sensorium.journal.database import JournalUnavailable
+from sensorium.journal.nodes import Work
 from sensorium.model.errors import SensoriumError
 from sensorium.model.text import Masker
-from sensorium.retention.maintenance import maintain
-from sensorium.sensing.factory import SensorFactory
-from sensorium.sensing.pool import RunnerPool
-from sensorium.sensing.supervisor import Supervisor
 from sensorium.system.paths import USER_SCOPE, Home, Project
 from sensorium.system.racing import race
 from sensorium.system.threads import call
@@ -48,40 +42,58 @@ log = logging.getLogger(__name__)
 class Daemon:
     """Runs what the config files ask for. Enter it to start everything, then await `run`."""
 
-    plan: Plan
+    def __init__(
+        self,
+        home: Home,
+        async_journal: AsyncJournal,
+        projects: Sequence[Project] = (),
+        *,
+        upkeep_seconds: float | None = None,
+    ) -> None:
+        """`projects` count as having a listener for the whole life of this runtime.
 
-    def __init__(self, home: Home, async_journal: AsyncJournal, projects: Sequence[Project] = ()) -> None:
-        """`projects` count as listened to for the whole life of this runtime."""
+        With `upkeep_seconds` it polls the config and enforces retention only that often, and the caller
+        reports edits with `reload`.
+        """
         self.home = home
         self.async_journal = async_journal
         self._clock = async_journal.clock
         self._journal = async_journal.journal
-        self._projects = list(projects)
-        self._loader = Loader(home)
-        self._factory = SensorFactory(home, self._clock)
+        self._upkeep_seconds = upkeep_seconds
+        self._plans = FilePlans(home, self._clock, self._journal.run_dir, projects)
         self._notices = ProblemNotices(home, async_journal)
-        self._leases = LeaseKeeper(async_journal, self._stop) if self._journal.nodes.is_shared else None
+        is_shared = self._journal.nodes.is_shared
+        self._leases = LeaseKeeper(async_journal, self._stop) if is_shared else None
+        self._engine: Engine = Engine(
+            async_journal,
+            self._plans,
+            share=self._leases.share if self._leases else None,
+            defer_quiet=not is_shared,  # Other nodes cannot read this machine's spool.
+            trim_seconds=upkeep_seconds,
+        )
+        self._news = asyncio.Event()
         self._published: Plan | None = None
-        self._applied: Plan | None = None
-        self._listeners = 0
         self._stores_seen: set[object] = set()
         self._next_store_check = 0.0
         self._refreshing_since: float | None = None
 
+    @property
+    def plan(self) -> Plan:
+        return self._engine.plan
+
     def masker(self) -> Masker:
-        return self._factory.masker()
+        return self._plans.masker()
+
+    def reload(self) -> None:
+        """Have the config files read again as soon as the event loop is free."""
+        self._next_store_check = 0.0
+        self._news.set()
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
             if self._leases:
                 stack.push_async_callback(self._leases.leave)
-            deliveries = DeliveryPool(self.async_journal, self._factory.context, self.masker)
-            self._deliveries = await stack.enter_async_context(deliveries)
-            # Other nodes cannot read this machine's spool, so on a shared journal nothing is deferred.
-            runners = RunnerPool(self.async_journal, defer_quiet=not self._journal.nodes.is_shared)
-            self._runners = await stack.enter_async_context(runners)
-            self._supervisor = Supervisor(self.async_journal, self._runners, self._factory)
-            self._incidents = IncidentKeeper(self.async_journal, self._runners)
+            await stack.enter_async_context(self._engine)
             await self._refresh()
             self._stack = stack.pop_all()
         return self
@@ -97,51 +109,52 @@ class Daemon:
         """
         await race(
             self._follow(idle_exit, holds_lock),
-            self._incidents.run(),
-            maintain(self.async_journal, self._retention_limits),
-            asyncio.shield(self._runners.recording),
+            self._engine.run(),
             *([self._leases.run()] if self._leases else []),
-            *([self._prove_alive()] if holds_lock else []),
+            *([self._send_heartbeats()] if holds_lock else []),
         )
 
     async def _follow(self, idle_exit: bool, use_events: bool) -> None:
         clock = self._clock
         needed_at = refreshed_at = clock.steady()
         with ExitStack() as stack:
-            news = stack.enter_context(self.async_journal.watch())
+            news = self._news = stack.enter_context(self.async_journal.watch())
             watch = (
-                stack.enter_context(closing(ConfigWatch(self.home, self._loader, news)))
+                stack.enter_context(closing(ConfigWatch(self.home, self._plans.loader, news)))
                 if use_events
                 else None
             )
             while not idle_exit or clock.steady() - needed_at < IDLE_SECONDS:
-                if (rest := refreshed_at + _MIN_REFRESH_GAP - clock.steady()) > 0:
+                if watch and (rest := refreshed_at + _MIN_REFRESH_GAP - clock.steady()) > 0:
                     await clock.sleep(rest)
                 news.clear()
                 refreshed_at = clock.steady()
                 delay = POLL_SECONDS
-                if await self._refresh() and watch:
-                    delay = min(watch.next_poll(), self._supervisor.next_change - clock.now())
+                if await self._refresh():
+                    delay = watch.next_poll() if watch else self._poll_seconds(idle_exit)
+                    delay = min(delay, self._engine.supervisor.next_change - clock.now())
                 if self._is_needed():
                     needed_at = clock.steady()
                 await clock.wait(news, delay)
 
+    def _poll_seconds(self, idle_exit: bool) -> float:
+        """The time until the next read of the config, where there are no file events."""
+        if idle_exit or self._plans.loader.unsettled:
+            return POLL_SECONDS
+        return self._upkeep_seconds or POLL_SECONDS
+
     def _is_needed(self) -> bool:
         if not self._published or (self._leases and self._leases.has_work):
             return True
-        return bool(self._listeners or self._supervisor.has_work or self._deliveries.pending)
+        return self._plans.has_listeners or self._engine.has_work
 
     async def _refresh(self) -> bool:
-        """Read the plan and bring everything into line with it. False means that the journal is away."""
+        """Read and apply the plan. Return False if the journal is unavailable."""
         self._refreshing_since = self._clock.steady()
         try:
             with self._clock.busy():
-                # `remove` edits the file and then raises the version, so the plan must be read second.
-                try:
-                    counters = await self.async_journal.attempt(self._journal.counters)
-                finally:
-                    self.plan = await call(self._read_plan)
-                await self._apply(self.plan, counters[CONTROL_VERSION])
+                await self._engine.refresh()
+                await self._publish(self.plan)
                 await self._notice_new_store()
         except JournalUnavailable:
             return False
@@ -149,33 +162,15 @@ class Daemon:
             self._refreshing_since = None
         return True
 
-    async def _apply(self, plan: Plan, control_version: int) -> None:
-        share = await self._leases.share(plan, control_version) if self._leases else plan
-        if share is not self._applied:
-            await self._deliveries.apply(share)
-            self._applied = share
-        if await self._supervisor.follow(share, control_version):
-            self._incidents.follow(dependants_of(plan), plan)
+    async def _publish(self, plan: Plan) -> None:
         if plan is not self._published:
-            await self._notices.publish(plan, self.masker(), self._supervisor.halted)
-            self._supervisor.halted = {}
+            supervisor = self._engine.supervisor
+            await self._notices.publish(plan, self.masker(), supervisor.halted)
+            supervisor.halted = {}
             self._published = plan
 
     async def _stop(self, work: Work) -> None:
-        stop = self._runners.stop if work.section == SENSORS else self._deliveries.stop
-        await stop([(work.scope, work.name)])
-
-    def _read_plan(self) -> Plan:
-        listeners = present(self._journal.run_dir)
-        self._listeners = len(listeners)
-        with suppress(SensoriumError):  # The plan names a damaged secrets file among its problems.
-            self._factory.reread_secrets()
-        projects = [listener.project for listener in listeners if listener.project]
-        return self._loader.plan(listening=self._projects + projects, everywhere=True)
-
-    def _retention_limits(self) -> tuple[float, int] | None:
-        # An unread config may ask for a longer retention than the default.
-        return None if USER_SCOPE in self.plan.unread else (self.plan.keep_seconds, self.plan.keep_bytes)
+        await self._engine.stop(work)
 
     async def _notice_new_store(self) -> None:
         """Report a changed `store`. It is not followed, since sensors would start without their state."""
@@ -194,11 +189,11 @@ class Daemon:
             )
         self._stores_seen.add(store)
 
-    async def _prove_alive(self) -> None:
-        """Beat for as long as the event loop, the journal and the following of the config work."""
+    async def _send_heartbeats(self) -> None:
+        """Record a heartbeat for as long as the event loop, the journal and config reloading work."""
         outage = ""
         while True:
-            if not self._journal.nodes.is_shared:  # A server that is away is an outage, and is told as one.
+            if not self._journal.nodes.is_shared:  # An unreachable server is reported as an outage.
                 await self.async_journal.call(lambda: None)
                 if outage != (outage := self.async_journal.outage):
                     note_outage(self.home, outage)

@@ -1,7 +1,7 @@
 """Makes what a runner needs out of a config entry, the same way for the runtime and for a dry run."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from sensorium.config.plan import SensorSpec, Spec
 from sensorium.config.secrets import Secrets
@@ -14,6 +14,16 @@ from sensorium.sensors.contract import build_sensor
 from sensorium.system.clock import Clock
 from sensorium.system.execution import ExecutionContext
 from sensorium.system.paths import Home
+
+
+class InstanceSource(Protocol):
+    """Builds what it takes to run the entries of a plan."""
+
+    def instance(self, spec: SensorSpec) -> SensorInstance: ...
+
+    def context(self, spec: Spec[Any, Any]) -> ExecutionContext: ...
+
+    def masker(self) -> Masker: ...
 
 
 class SensorFactory:

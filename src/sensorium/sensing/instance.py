@@ -19,7 +19,7 @@ class SensorInstance:
     scope: str = ""
     fingerprint: str = ""
     watch_digest: str = ""
-    """A digest of what it watches. The gate's state is about this."""
+    """A digest of the source that it watches. Changing it resets the gate's state."""
     target: str = ""
     """The only consumer that gets its signals."""
     maker: str = ""
@@ -27,8 +27,15 @@ class SensorInstance:
     """Stored while the gate holds something, for `orphan_flush` to read."""
     values: Mapping[str, Any] = field(default_factory=dict)
     dry_run: bool = False
+    initial_state: tuple[str | None, dict[str, Any]] | None = None
+    """The sensor's and the gate's state to start from, in place of the journal's. For trials."""
     may_interrupt: bool = False
     """The process is the runtime's own, so a signal may be used to stop a callback that blocks it."""
     masker: Callable[[], Masker] = Masker
     intact: Callable[[], bool] | None = None
     """Whether the files that were pinned when it was trusted are unchanged. It reads the disk."""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """Its scope and name."""
+        return self.scope, self.context.name

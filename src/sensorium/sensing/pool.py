@@ -28,7 +28,7 @@ class RunnerPool:
         """By scope and name. One that has retired or lost its claim stays here until it is stopped."""
 
     async def __aenter__(self) -> Self:
-        # A claim would make void what an earlier runtime left in the spool.
+        # A claim starts a new epoch, which would discard what an earlier runtime left in the spool.
         await self._async_journal.call_with_retry(SensorStore(self._async_journal.journal).merge_spool)
         self.recording = asyncio.create_task(self._committer.run(), name="committer")
         """Ends only if the journal is broken beyond trying again."""
@@ -49,19 +49,21 @@ class RunnerPool:
 
     async def start(self, instances: Sequence[SensorInstance]) -> list[Runner]:
         """Start these sensors, each in the place of any that has its name."""
-        await self.stop([(instance.scope, instance.context.name) for instance in instances])
+        await self.stop([instance.key for instance in instances])
         runners = []
         for instance, (row, saved) in zip(
             instances, await self._async_journal.call_with_retry(self._claim, instances), strict=True
         ):
-            runners.append(Runner(instance, row, saved, self._committer, next(self._index)))
+            runners.append(
+                Runner(instance, row, instance.initial_state or saved, self._committer, next(self._index))
+            )
             self.runners[row.scope, row.name] = runners[-1]
         return runners
 
     async def stop(self, names: Sequence[tuple[str, str]], *, for_good: bool = False) -> None:
         runners = {name: self.runners[name] for name in names if name in self.runners}
         await asyncio.gather(*(runner.stop(for_good=for_good) for runner in runners.values()))
-        if runners:  # The next claim would make their deferred commits void.
+        if runners:  # The next claim would discard their deferred commits.
             await self._committer.sync()
         for name, runner in runners.items():
             if self.runners.get(name) is runner:

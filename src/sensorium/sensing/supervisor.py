@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from sensorium.config.plan import Approval, Plan, SensorSpec
 from sensorium.journal.async_journal import AsyncJournal
 from sensorium.model.errors import SensoriumError
-from sensorium.sensing.factory import SensorFactory
+from sensorium.sensing.factory import InstanceSource
 from sensorium.sensing.instance import SensorInstance
 from sensorium.sensing.pool import RunnerPool
 from sensorium.sensing.store import FOREVER, SensorRow, SensorStore
@@ -17,9 +17,9 @@ Key = tuple[str, str]
 
 
 class Supervisor:
-    """Starts and stops the runners of a daemon."""
+    """Starts and stops the runners of an engine."""
 
-    def __init__(self, async_journal: AsyncJournal, pool: RunnerPool, factory: SensorFactory) -> None:
+    def __init__(self, async_journal: AsyncJournal, pool: RunnerPool, factory: InstanceSource) -> None:
         self._async_journal = async_journal
         self._pool = pool
         self._factory = factory
@@ -28,7 +28,7 @@ class Supervisor:
         self.next_change = FOREVER
         """When a pause ends or a sensor expires."""
         self.halted: dict[Key, str] = {}
-        """Sensors that were watching and now may not, with the cause. Whoever tells of them clears it."""
+        """Sensors that were watching and now may not, with the cause. Whoever reports them clears it."""
 
     @property
     def has_work(self) -> bool:

@@ -17,6 +17,7 @@ from sensorium.consumers.listener import Listener
 from sensorium.consumers.presence import Presence
 from sensorium.daemon.daemon import Daemon
 from sensorium.journal.async_journal import AsyncJournal
+from sensorium.model.errors import SensoriumError
 from sensorium.model.patterns import Pattern
 from sensorium.model.signals import Signal
 from sensorium.model.wakes import Wake
@@ -28,6 +29,8 @@ Config = str | Mapping[str, Any]
 
 _PIPE_SECONDS = 0.005
 """A write to the wake-up pipe reaches the event loop within this much real time."""
+_UPKEEP_SECONDS = 3600.0
+"""How often retention runs, and the config is read, in the middle of one long `advance`."""
 
 
 class Harness:
@@ -49,6 +52,7 @@ class Harness:
         self.wakes: list[Wake] = []
         """What the listener has been given, through all restarts."""
         self._running = AsyncExitStack()
+        self._daemon: Daemon | None = None
         if config:
             self.configure(config)
 
@@ -61,15 +65,17 @@ class Harness:
             await self.stop()
 
     def configure(self, config: Config) -> None:
-        """Save the config, as YAML text or as its values. The runtime follows it as time advances."""
+        """Save the config, as YAML text or as values. It takes effect at the next `settle` or `advance`."""
         self.home.config_file.write_text(config if isinstance(config, str) else json.dumps(config))
+        self._reload()
 
     async def start(self, *, listen: bool = True) -> None:
         """Start the runtime and, unless `listen` is false, a listener whose wakes go to `wakes`."""
         journal = self._running.enter_context(AppContext(self.home, None)).journal
         self._async_journal = await self._running.enter_async_context(AsyncJournal(journal, self.clock))
-        self._daemon = await self._running.enter_async_context(Daemon(self.home, self._async_journal))
-        self._spawn(self._daemon.run())
+        daemon = Daemon(self.home, self._async_journal, upkeep_seconds=_UPKEEP_SECONDS)
+        self._daemon = await self._running.enter_async_context(daemon)
+        self._spawn(daemon.run())
         if listen:
             await self.listen()
         await self.clock.settle()
@@ -102,10 +108,12 @@ class Harness:
 
     async def advance(self, seconds: float) -> None:
         """Let time pass, and finish all the work that comes due in it."""
+        self._reload()
         await self.clock.advance(seconds)
 
     async def settle(self) -> None:
-        """Let the runtime act on what a command has just stored. No time passes."""
+        """Let the runtime act on what was just stored or written to a file. No time passes."""
+        self._reload()
         await asyncio.sleep(_PIPE_SECONDS)
         await self.clock.settle()
 
@@ -157,8 +165,15 @@ class Harness:
         """As `sensorium incidents`."""
         return incidents.incidents(self.app, resolved_too=resolved_too).incidents
 
+    def _reload(self) -> None:
+        """Have the runtime read its files, which the test may have written since it last ran."""
+        if self._daemon:
+            self._daemon.reload()
+
     async def _open(self, presence: Presence) -> Listener:
-        listener = Listener(self._async_journal, presence, lambda: self._daemon.plan.view(presence.scope))
+        if not (daemon := self._daemon):
+            raise SensoriumError("the harness has not been started", fix="call `start` first")
+        listener = Listener(self._async_journal, presence, lambda: daemon.plan.view(presence.scope))
         return await self._running.enter_async_context(listener)
 
     def _spawn(self, coroutine: Coroutine[Any, Any, None]) -> None:

@@ -1,0 +1,162 @@
+"""The one assembly of sensors, incidents, deliveries and retention.
+
+The daemon is an engine whose plan comes from config files. A `Runtime` is an engine whose plan is in memory.
+A trial is an engine with one sensor, on a journal in memory.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import AsyncExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from sensorium.config.plan import Plan, ScopedName
+from sensorium.config.stores import open_store
+from sensorium.consumers.delivering import DeliveryPool
+from sensorium.incidents.keeper import IncidentKeeper, dependants_of
+from sensorium.journal.async_journal import AsyncJournal
+from sensorium.journal.database import CONTROL_VERSION
+from sensorium.journal.nodes import SENSORS, Work
+from sensorium.model.signals import Signal
+from sensorium.retention.maintenance import maintain
+from sensorium.sensing.commits import Run
+from sensorium.sensing.instance import SensorInstance
+from sensorium.sensing.plans import MemoryPlans, PlanSource
+from sensorium.sensing.pool import RunnerPool
+from sensorium.sensing.runner import Runner
+from sensorium.sensing.store import SensorStore
+from sensorium.sensing.supervisor import Supervisor
+from sensorium.sensors.contract import PollingSensor
+from sensorium.system.clock import Clock
+from sensorium.system.paths import USER_SCOPE
+from sensorium.system.racing import race
+
+_TRIAL_LISTEN_SECONDS = 0.5
+"""How long a trial waits for output from a sensor that does not poll."""
+
+
+class Engine:
+    """Runs what a plan asks for. Enter it, call `refresh` whenever the plan changes, and await `run`."""
+
+    plan: Plan
+    """The plan that was read last."""
+
+    def __init__(
+        self,
+        async_journal: AsyncJournal,
+        plans: PlanSource,
+        *,
+        share: Callable[[Plan, int], Awaitable[Plan]] | None = None,
+        defer_quiet: bool = False,
+        trim_seconds: float | None = None,
+    ) -> None:
+        """`share` narrows a plan, at a control version, to the work whose leases this node holds.
+
+        See `GroupCommitter` for `defer_quiet`. `trim_seconds` is how often retention is enforced.
+        """
+        self._async_journal = async_journal
+        self._plans = plans
+        self._share = share
+        self._trim_seconds = trim_seconds
+        self.pool = RunnerPool(async_journal, defer_quiet=defer_quiet)
+        self.supervisor = Supervisor(async_journal, self.pool, plans)
+        self._deliveries = DeliveryPool(async_journal, plans.context, plans.masker)
+        self._incidents = IncidentKeeper(async_journal, self.pool)
+        self._delivery_plan: Plan | None = None
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(self._deliveries)
+            await stack.enter_async_context(self.pool)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    @property
+    def has_work(self) -> bool:
+        """Whether a sensor runs or will run, or a delivery has something left to try."""
+        return self.supervisor.has_work or self._deliveries.pending
+
+    async def run(self) -> None:
+        """Keep incidents and retention current. Raises if the journal is broken for good.
+
+        Cancel it before leaving the engine, or causes that stop at shutdown would release their dependants.
+        """
+        await race(
+            self._keep_incidents(),
+            maintain(self._async_journal, self._retention_limits, self._trim_seconds),
+            asyncio.shield(self.pool.recording),
+        )
+
+    async def refresh(self) -> None:
+        """Read the plan, and start and stop whatever differs from it. Raises `JournalUnavailable`."""
+        # `remove` edits the file and then raises the version, so the plan must be read second.
+        try:
+            counters = await self._async_journal.attempt(self._async_journal.journal.counters)
+        finally:
+            plan = self.plan = await self._plans.read()
+        version = counters[CONTROL_VERSION]
+        share = await self._share(plan, version) if self._share else plan
+        if share is not self._delivery_plan:
+            await self._deliveries.apply(share)
+            self._delivery_plan = share
+        if await self.supervisor.follow(share, version):
+            self._incidents.follow(dependants_of(plan), plan)
+
+    async def refresh_sensors(self, keys: Collection[ScopedName]) -> dict[ScopedName, Runner]:
+        """Read the plan, restart those of these sensors that it has, and stop the others for good.
+
+        Unlike `refresh` it visits no other sensor, so a program can start thousands one by one.
+        """
+        plan = self.plan = await self._plans.read()
+        instances = {key: self._plans.instance(plan.sensors[key]) for key in keys if key in plan.sensors}
+        await self.pool.stop([key for key in keys if key not in instances], for_good=True)
+        runners = await self.pool.start(list(instances.values())) if instances else []
+        self._incidents.follow(dependants_of(plan), plan)
+        return dict(zip(instances, runners, strict=True))
+
+    async def stop(self, work: Work) -> None:
+        """Stop a sensor or delivery whose lease is lost, and return once it has stored what it can."""
+        stop = self.pool.stop if work.section == SENSORS else self._deliveries.stop
+        await stop([(work.scope, work.name)])
+
+    async def _keep_incidents(self) -> None:
+        await self._plans.wait_for_dependencies()
+        await self._incidents.run()
+
+    def _retention_limits(self) -> tuple[float, int] | None:
+        # An unread config may ask for a longer retention than the default.
+        return None if USER_SCOPE in self.plan.unread else (self.plan.keep_seconds, self.plan.keep_bytes)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The result of running a sensor once."""
+
+    ok: bool
+    error: str
+    runs: list[Run]
+    signals: list[Signal]
+    """What a real run would have raised."""
+
+
+async def run_trial(instance: SensorInstance, scratch: Path) -> Trial:
+    """Run a sensor once in real time, on a journal in memory whose locks go into `scratch`.
+
+    The caller points the instance's state folders at scratch copies.
+    """
+    clock = Clock()
+    plans = MemoryPlans()
+    key = plans.put(replace(instance, context=replace(instance.context, clock=clock), dry_run=True))
+    with closing(open_store(None, scratch / "run")) as journal:
+        async with AsyncJournal(journal, clock) as async_journal, Engine(async_journal, plans) as engine:
+            runner = (await engine.refresh_sensors([key]))[key]
+            await runner.started.wait()
+            if not (isinstance(instance.sensor, PollingSensor) or runner.pipeline.health.failures):
+                await asyncio.wait([runner.task], timeout=_TRIAL_LISTEN_SECONDS)
+        error = runner.pipeline.health.last_error
+        signals = [envelope.signal for envelope in journal.signals.since(0, journal.signals.head())]
+        return Trial(not error, error, list(SensorStore(journal).history(*key)), signals)
