@@ -50,18 +50,6 @@ def test_health_and_runs_load_with_fields_that_are_unknown_or_missing(journal):
 
 
 @pytest.mark.parametrize(
-    ("class_name", "kind", "kept"),
-    [("HttpWatch", "http", True), ("Log", "http", False), ("Mine", "python", True), ("Log", "python", True)],
-)
-def test_state_that_was_stored_under_a_class_name_goes_to_its_kind_alone(journal, class_name, kind, kept):
-    row = SensorStore(journal).claim("", "s", "")
-    insert = "INSERT INTO sensor_states (sensor, kind, state) VALUES (?, ?, '1')"
-    journal.database.execute(insert, (row.id, class_name))
-    assert SensorStore(journal).saved(row.id, kind, adopt=True)[0] == ("1" if kept else None)
-    assert not kept or SensorStore(journal).saved(row.id, "a-plug-in")[0] is None
-
-
-@pytest.mark.parametrize(
     ("kind", "options", "refused"),
     [
         ("nfs4", "rw", True),

@@ -4,11 +4,11 @@ from dataclasses import replace
 import pytest
 
 from sensorium import Signal
+from sensorium.api.journal import copy_journal
 from sensorium.config.stores import open_store
 from sensorium.consumers.consumer import Consumer
 from sensorium.consumers.rules.selection import NotDue, Subscription
 from sensorium.consumers.store import ConsumerStore
-from sensorium.journal.moving import move
 from sensorium.journal.nodes import Declaration, Work
 from sensorium.model.filters import Envelope, Filter
 from sensorium.model.receipts import Outcome, Role
@@ -54,9 +54,9 @@ def old(tmp_path):
 
 def test_a_journal_moves_whole_and_only_once(old, node):
     new = node("a")
-    moved = move(old, new, 2.0)
+    moved = copy_journal(old, new, 2.0)
     assert (moved.signals, moved.sensors, moved.consumers, moved.shift) == (450, 1, 2, 0)
-    assert move(old, new, 2.0) is None
+    assert copy_journal(old, new, 2.0) is None
     before = [replace(entry.signal, node="a") for entry in old.signals.since(0, 999)]
     assert [entry.signal for entry in new.signals.since(0, 999)] == before
     assert SensorStore(new).saved(SensorStore(new).claim("", "shop", "").id, "Kind") == ("450", {"k": [1]})
@@ -76,7 +76,7 @@ def test_a_journal_that_joins_others_wakes_none_of_them_and_loses_nothing_pendin
     hub = reader(b, "hub", Role.DELIVERY)
     b.nodes.renew("b", 3600, {Work("deliveries", "", "hub"): Declaration("", "", True)})
     b.signals.append(facts(-1), 1.0)
-    assert move(old, a, 2.0).shift == 1
+    assert copy_journal(old, a, 2.0).shift == 1
     assert pending(bystander) == [-1]
     assert sorted(pending(hub)) == [-1, 448, 449]
     assert pending(reader(a, "me")) == list(range(400, 450))
@@ -89,5 +89,5 @@ def test_a_sensor_that_has_already_run_on_the_shared_journal_keeps_its_newer_sta
     new = node("a")
     row = SensorStore(new).claim("", "shop", "")
     SensorStore(new).commit([Commit(row.id, row.epoch, 1.0, "{}", state=("Kind", "newer"))], 1.0)
-    assert move(old, new, 2.0).superseded == ["shop"]
+    assert copy_journal(old, new, 2.0).superseded == ["shop"]
     assert SensorStore(new).saved(row.id, "Kind") == ("newer", {})

@@ -52,10 +52,10 @@ def test_what_a_dead_process_spooled_is_stored_once_and_a_torn_line_is_left_out(
     steps = [step(row, number, news=True, number=number) for number in (1, 2, 3)]
     SensorStore(journal).commit(steps[:1], 1.0)  # Its answer was lost, so it is in the spool too.
     with closing(SpoolWriter(journal.spool.folder)) as writer:
-        writer.append(steps)
+        writer.append([each.to_json() for each in steps])
         (file,) = files(journal)
         whole = file.stat().st_size
-        writer.append([step(row, 4, news=True, number=4)])
+        writer.append([step(row, 4, news=True, number=4).to_json()])
     os.truncate(file, whole + 10)
     SensorStore(journal).merge_spool()
     SensorStore(journal).commit(steps, 1.0)
@@ -67,7 +67,7 @@ def test_what_a_dead_process_spooled_is_stored_once_and_a_torn_line_is_left_out(
 
 def test_the_spool_of_a_removed_sensor_stores_nothing(journal):
     with closing(SpoolWriter(journal.spool.folder)) as writer:
-        writer.append([step(SensorStore(journal).claim("", "s", ""), 1, news=True, number=1)])
+        writer.append([step(SensorStore(journal).claim("", "s", ""), 1, news=True, number=1).to_json()])
     SensorStore(journal).forget("", "s")
     SensorStore(journal).merge_spool()
     assert (counts(journal), files(journal)) == ([], [])
@@ -126,7 +126,7 @@ async def test_a_node_spools_during_an_outage_so_that_a_kill_loses_nothing(journ
         committer.submit(step(away, 1, news=True))
         spooled = []
         await eventually(lambda: journal.spool.drain(spooled.extend) or spooled)
-        assert spooled[0].envelopes[0].signal.data == 1
+        assert Commit.from_json(spooled[0]).envelopes[0].signal.data == 1
 
 
 async def test_a_stop_that_can_keep_nothing_is_an_error(journal, away):

@@ -97,6 +97,13 @@ async def test_the_runtime_goes_on_where_it_was_and_tells_only_what_is_new(relea
     assert min(last_runs["disk"], last_runs["tests"]) > released.time
 
 
+def test_a_state_that_was_stored_under_a_class_name_goes_to_its_kind_alone(released):
+    store = SensorStore(released.app.journal)
+    for name, kind in (("builds", "script"), ("errors", "log"), ("polls", "python")):
+        sensor = store.get("", name).id
+        assert store.saved(sensor, kind)[0] and not store.saved(sensor, "http")[0], name
+
+
 async def test_a_python_program_resumes_from_its_journal(tmp_path):
     class RenamedMeter(program.Meter):
         pass

@@ -2,18 +2,54 @@
 
 import time
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from sensorium.api.context import AppContext
 from sensorium.config.stores import open_store
+from sensorium.consumers import moving as consumer_rows
 from sensorium.consumers.presence import present
 from sensorium.daemon.leasing import instance_of
 from sensorium.daemon.lifetime import start_runtime, stop_runtime, take_lock
-from sensorium.journal import moving
+from sensorium.incidents import moving as incident_rows
+from sensorium.journal import Journal
+from sensorium.journal.moving import Move
 from sensorium.model.errors import SensoriumError
+from sensorium.sensing import moving as sensor_rows
+from sensorium.sensing.store import SensorStore
+
+FEATURE_TABLES = (*sensor_rows.TABLES, *consumer_rows.TABLES, *incident_rows.TABLES)
 
 
-def move(app: AppContext) -> tuple[moving.Moved | None, Path]:
+@dataclass(frozen=True)
+class Moved:
+    """What a move has copied."""
+
+    signals: int
+    sensors: int
+    consumers: int
+    shift: int
+    """What was added to each signal's number."""
+    superseded: list[str]
+    """Sensors that had already run on the shared journal. They keep the state that they have there."""
+
+
+def copy_journal(source: Journal, target: Journal, now: float) -> Moved | None:
+    """Copy a journal into a shared one in one transaction. Return None if the target has it already."""
+    SensorStore(source).merge_spool()
+    with source.transaction(), target.announced():
+        identity = [source.counters(), [envelope.signal.id for envelope in source.signals.newest(1)]]
+        if target.get_meta("moved") == identity:
+            return None
+        copy = Move(source, target, now)
+        copy.run(FEATURE_TABLES)
+        target.set_meta("moved", identity)
+        superseded = sorted(row.name for row in SensorStore(source).all().values() if row.id in copy.existing)
+    consumers = copy.copied["consumers"] + len(copy.existing) - len(superseded)
+    return Moved(copy.copied["signals"], copy.copied["sensors"], consumers, copy.shift, superseded)
+
+
+def move(app: AppContext) -> tuple[Moved | None, Path]:
     """Return what was moved, or None if it had been already, and where the old file is now."""
     home = app.home
     file = home.journal_file
@@ -36,7 +72,7 @@ def move(app: AppContext) -> tuple[moving.Moved | None, Path]:
         raise SensoriumError("the runtime was started again at once; stop whatever starts it, and try again")
     with closing(open_store(file, home.run_dir)) as source:
         try:
-            moved = moving.move(source, target, app.now())
+            moved = copy_journal(source, target, app.now())
             source.database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             kept = file.rename(file.with_name(f"{file.name}.moved-{time.strftime('%Y%m%d-%H%M%S')}"))
         except SensoriumError as error:

@@ -50,8 +50,8 @@ class AsyncJournal:
         database = self.journal.database
         self._stack = ExitStack()
         self._stack.enter_context(database.listening(lambda: self._loop.call_soon_threadsafe(self._changed)))
-        self._stack.callback(setattr, database, "waits_out_doubt", database.waits_out_doubt)
-        database.waits_out_doubt = True
+        self._stack.callback(setattr, database, "wait_for_commit_result", database.wait_for_commit_result)
+        database.wait_for_commit_result = True
         return self
 
     async def __aexit__(self, *_: object) -> None:

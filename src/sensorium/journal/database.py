@@ -25,7 +25,7 @@ class Database(Protocol):
 
     name: str
     """For messages, such as "the journal at db.example/sensorium"."""
-    waits_out_doubt: bool
+    wait_for_commit_result: bool
     """A commit whose answer was lost waits for as long as it takes to learn whether it was stored."""
 
     def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Row]: ...

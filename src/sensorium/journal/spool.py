@@ -1,7 +1,7 @@
 """Commits that wait in a file on this machine's disk, on their way into the journal.
 
 A step with no news waits here, since a line in a file costs a small part of the disk writes of a
-transaction. So does every step while the journal is away. Either way it survives the end of its process.
+transaction. So does every step during an outage. Either way it survives the end of its process.
 Any process may store what it finds here, since a numbered commit is stored only once.
 
 A file is JSON lines in an unfinished gzip stream, which `zcat` shows. Steps differ so little that this
@@ -14,10 +14,13 @@ import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from sensorium.journal.signals import encode
-from sensorium.sensing.commits import Commit
 from sensorium.system.locks import FileLock, is_held
+
+Record = dict[str, Any]
+"""A commit as JSON."""
 
 _SUFFIX = ".gz"
 _GZIP = 16 + zlib.MAX_WBITS
@@ -35,9 +38,9 @@ class SpoolWriter:
         self.size = 0
         """The bytes of JSON in the file."""
 
-    def append(self, commits: Sequence[Commit], *, sync: bool = False) -> None:
+    def append(self, commits: Sequence[Record], *, sync: bool = False) -> None:
         """Without `sync` the commits survive a kill, but a power cut only once the kernel writes them."""
-        lines = "".join(f"{encode(commit.to_json())}\n" for commit in commits).encode()
+        lines = "".join(f"{encode(commit)}\n" for commit in commits).encode()
         if self._lock is None:
             # An unlocked file counts as abandoned, so it gets its name only once it is locked.
             lock = FileLock(self._folder / f"{os.urandom(8).hex()}.new")
@@ -78,7 +81,7 @@ class SpoolReader:
         self.folder = folder
         self._offsets: dict[str, int] = {}
 
-    def drain(self, store: Callable[[list[Commit]], object]) -> None:
+    def drain(self, store: Callable[[list[Record]], object]) -> None:
         """Pass `store` the commits that this reader has not yet seen. If it raises they come again."""
         try:
             names = [name for name in os.listdir(self.folder) if name.endswith(_SUFFIX)]
@@ -107,10 +110,10 @@ def _decompress(content: bytes) -> bytes:
     return b"".join(parts)
 
 
-def _parse(lines: bytes) -> list[Commit]:
+def _parse(lines: bytes) -> list[Record]:
     """Parse commits up to a line that a power cut damaged. Later ones build on it, and are dropped."""
     commits = []
     with suppress(ValueError):
         for line in lines.splitlines():
-            commits.append(Commit.from_json(json.loads(line)))
+            commits.append(json.loads(line))
     return commits

@@ -36,7 +36,7 @@ _PRAGMAS = (
 class Sqlite:
     """A `Database` in one file, or in memory."""
 
-    waits_out_doubt = False
+    wait_for_commit_result = False
 
     def __init__(self, path: Path | None) -> None:
         """Open or make the journal at `path`, or one in memory."""

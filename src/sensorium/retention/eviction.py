@@ -10,7 +10,7 @@ from functools import cache
 
 from sensorium.consumers.store import ConsumerRow, ConsumerStore
 from sensorium.incidents.recording import IncidentStore
-from sensorium.incidents.tables import DEAD_ROUTES
+from sensorium.incidents.retention import GOES_TO_NOBODY
 from sensorium.journal import Journal
 from sensorium.journal.database import Row, marks
 from sensorium.journal.signals import PAGE
@@ -25,8 +25,7 @@ _UNHEARD_URGENT_SHARE = 0.1
 _RECEIPTS = "FROM receipts r WHERE r.sequence = s.sequence"
 _OWED_OUTCOMES = ", ".join(f"'{each}'" for each in (*OWED, Outcome.PARKED))
 _HAD_OUTCOMES = f"'{Outcome.TOLD}', '{Outcome.INFORMED}'"
-_IS_DEAD = f"""(s.attention = 0 OR s.cancelled = 1
-    OR EXISTS (SELECT 1 FROM signal_routes t WHERE t.sequence = s.sequence AND t.route IN ({DEAD_ROUTES})))"""
+_IS_DEAD = f"(s.attention = 0 OR s.cancelled = 1 OR {GOES_TO_NOBODY})"
 _ADDRESS = "s.imported, s.type, s.source, s.node, s.scope, s.target, s.maker"
 
 
@@ -49,7 +48,7 @@ class Worth(IntEnum):
     URGENT = auto()
 
 
-class _Readers:
+class _WaitingConsumers:
     """Tells which consumers have yet to reach a signal that passes their filter."""
 
     def __init__(self, journal: Journal) -> None:
@@ -88,7 +87,7 @@ class Candidates:
 
     def scan(self, wanted: Worth) -> Iterator[bool]:
         """Read the signals a page at a time. For the cheapest worths it stops once it has found enough."""
-        readers = _Readers(self._journal)
+        readers = _WaitingConsumers(self._journal)
         query = (
             f"SELECT s.sequence, {_SIZE}, s.attention, "
             f"{_IS_DEAD}, EXISTS (SELECT 1 {_RECEIPTS} AND r.outcome IN ({_HAD_OUTCOMES})), "
@@ -155,7 +154,7 @@ def evict(journal: Journal, sequences: Sequence[int]) -> None:
     with journal.transaction():
         owed = f"SELECT consumer FROM receipts WHERE {among} AND outcome IN ({_OWED_OUTCOMES})"
         missed = Counter(consumer for (consumer,) in execute(owed, sequences))
-        readers = _Readers(journal)
+        readers = _WaitingConsumers(journal)
         live = f"SELECT s.sequence, {_ADDRESS} FROM signals s WHERE {among} AND NOT {_IS_DEAD}"
         for row in execute(live, sequences):
             missed.update(consumer.id for consumer in readers.behind(row[0], row[1:]))

@@ -1,12 +1,13 @@
 """Keeps the journal within its age and size.
 
-For size, what is cheapest to lose goes first, as `journal.eviction.Worth` ranks it. Sensors' old runs and old
+For size, what is cheapest to lose goes first, as `eviction.Worth` ranks it. Sensors' old runs and old
 fact ids take their turns in between. Of several nodes the first that is up does the work, by the most
 generous settings among them.
 """
 
 from collections.abc import Iterator
 
+from sensorium.incidents.retention import delete_old_incidents
 from sensorium.journal import Journal
 from sensorium.journal.signals import PAGE
 from sensorium.model.durations import DAY
@@ -71,7 +72,6 @@ def tidy(journal: Journal, now: float, keep_seconds: float) -> None:
     journal.nodes.forget_unseen(min(oldest, now - _NODE_SECONDS))
     _trim_runs(journal, RUNS_PER_SENSOR)
     execute("DELETE FROM runs WHERE time < ?", (oldest,))
-    execute("DELETE FROM incidents WHERE ended < ?", (oldest,))
     execute("DELETE FROM fact_ids WHERE seen < ?", (min(oldest, now - FACT_ID_SECONDS),))
     execute(
         "DELETE FROM consumers WHERE role = ? AND active < ? AND id NOT IN (SELECT consumer FROM receipts)",
@@ -79,11 +79,7 @@ def tidy(journal: Journal, now: float, keep_seconds: float) -> None:
     )
     orphaned = "consumer NOT IN (SELECT id FROM consumers)"
     execute(f"DELETE FROM consumer_runs WHERE ended < ? OR {orphaned}", (oldest,))
-    execute(
-        f"DELETE FROM escalations WHERE {orphaned} OR (closed = 1 "
-        "AND NOT EXISTS (SELECT 1 FROM incidents i WHERE i.id = escalations.incident) "
-        "AND NOT EXISTS (SELECT 1 FROM signals s WHERE s.sequence = escalations.incident))"
-    )
+    delete_old_incidents(journal.database, oldest)
 
 
 def _agreed_limits(journal: Journal, keep_seconds: float, keep_bytes: int) -> tuple[float, int] | None:
@@ -125,9 +121,9 @@ def _trim_by_size(journal: Journal, now: float, keep_bytes: int) -> Steps:
                 yield from candidates.scan(worth)
             if worth >= Worth.UNWANTED:
                 needed = min(needed, candidates.total_bytes - keep_bytes * _SIGNALS_SHARE)
-            if not (doomed := candidates.take(worth, needed)):
+            if not (sequences := candidates.take(worth, needed)):
                 break
-            evict(journal, doomed)
+            evict(journal, sequences)
             yield True
 
 

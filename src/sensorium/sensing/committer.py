@@ -50,7 +50,7 @@ class GroupCommitter:
         self._last_number = 0
         self._queue: list[tuple[Commit, asyncio.Future[Committed]]] = []
         self._waiting = asyncio.Event()
-        self._behind: set[Unsaved] = set()
+        self._unsaved: set[Unsaved] = set()
         self._lingered = False
         self._linger = _LINGER
         self._spooled_through = 0
@@ -67,7 +67,7 @@ class GroupCommitter:
         return SpoolWriter(self._async_journal.journal.spool.folder)
 
     def submit(self, commit: Commit) -> asyncio.Future[Committed]:
-        """Queue a commit. Those of one sensor are stored in order, however long the journal is away."""
+        """Queue a commit. Those of one sensor are stored in order, however long an outage lasts."""
         self._last_number += 1
         commit.number = self._last_number
         stored = asyncio.get_running_loop().create_future()
@@ -81,9 +81,9 @@ class GroupCommitter:
 
     def ask_later(self, sensor: Unsaved) -> None:
         """Ask a sensor soon for one commit that covers all its quiet steps."""
-        if not self._behind:
+        if not self._unsaved:
             asyncio.get_running_loop().call_later(self._linger, self._end_linger)
-        self._behind.add(sensor)
+        self._unsaved.add(sensor)
 
     async def sync(self) -> None:
         """Wait until every commit that was reported as stored is in the journal, and so synced."""
@@ -129,10 +129,10 @@ class GroupCommitter:
         self._waiting.set()
 
     def _collect_quiet_steps(self) -> None:
-        behind, self._behind = self._behind, set()
+        unsaved, self._unsaved = self._unsaved, set()
         self._lingered = False
-        self._linger = max(_LINGER, len(behind) * _LINGER_EACH)
-        for sensor in behind:
+        self._linger = max(_LINGER, len(unsaved) * _LINGER_EACH)
+        for sensor in unsaved:
             sensor.catch_up()
 
     def _defer(self, commits: list[Commit]) -> bool:
@@ -143,7 +143,7 @@ class GroupCommitter:
         if has_news or self._spool.size > _MAX_DEFERRED_BYTES:
             return False
         try:
-            self._spool.append(commits)
+            self._spool.append([commit.to_json() for commit in commits])
         except OSError:
             return False
         self._spooled_through = commits[-1].number
@@ -191,5 +191,5 @@ class GroupCommitter:
 
     def _spool_queue(self) -> None:
         if commits := [commit for commit, _ in self._queue if commit.number > self._spooled_through]:
-            self._spool.append(commits, sync=True)
+            self._spool.append([commit.to_json() for commit in commits], sync=True)
             self._spooled_through = commits[-1].number

@@ -26,11 +26,11 @@ from sensorium.journal.database import (
 )
 from sensorium.journal.nodes import SENSORS, Work
 from sensorium.journal.signals import PAGE, encode
+from sensorium.journal.spool import Record
 from sensorium.model.health import Health
 from sensorium.model.records import load_record
 from sensorium.model.signals import Signal, sensor_source
 from sensorium.sensing.commits import Commit, Committed, Run
-from sensorium.sensing.state_kinds import is_state_of, stored_kind
 
 FOREVER = 1e18
 
@@ -41,7 +41,7 @@ _ORIGIN = "owner = ? AND scope = ? AND source = ?"
 _ROWS = """SELECT s.id, s.scope, s.name, s.epoch,
     CASE WHEN s.fingerprint = d.digest THEN d.fingerprint ELSE s.fingerprint END,
     s.health, s.duplicates, s.paused_until, s.retired, s.started, s.owner, s.armed, s.flush_settings,
-    s.last_commit
+    s.last_commit, s.generation
 FROM sensors s LEFT JOIN declarations d
     ON d.section = 'sensors' AND d.scope = s.scope AND d.name = s.name AND d.node = ?
 WHERE {condition} AND (s.owner = ? OR s.owner = '*' AND (d.node IS NOT NULL OR NOT EXISTS (
@@ -74,6 +74,8 @@ class SensorRow:
     """While its gate holds something: what it takes to release that if the entry goes, as JSON."""
     last_commit: int = 0
     """The number of the last commit that was stored under its epoch."""
+    generation: int = 0
+    """Changes when it is brought out of retirement. Unlike `armed`, `journal move` leaves it as it is."""
 
     def stays_retired(self, fingerprint: str) -> bool:
         """Whether it stays retired. Only an edit of its entry (before the fingerprint's dash) re-arms."""
@@ -106,7 +108,8 @@ class SensorStore:
     def merge_spool(self) -> None:
         """Store the commits that wait on this machine's disk."""
 
-        def store(commits: list[Commit]) -> None:
+        def store(records: list[Record]) -> None:
+            commits = [Commit.from_json(record) for record in records]
             for at in range(0, len(commits), _MERGED_AT_ONCE):
                 self.commit(commits[at : at + _MERGED_AT_ONCE], time.time())
 
@@ -140,17 +143,17 @@ class SensorStore:
             if row.owner != (owner := SHARED if declared else self._node):
                 self._change_owner(owner, row)
             retired = row.stays_retired(fingerprint)
-            armed = self._signals.head() if edit_rearms and row.retired and not retired else row.armed
+            if edit_rearms and row.retired and not retired:
+                row = self._rearm(row)
             epoch = next_id(self._database)
             self._database.execute(
-                "UPDATE sensors SET epoch = ?, fingerprint = ?, retired = ?, armed = ?, started = 0, "
-                "last_commit = 0 WHERE id = ?",
-                (epoch, declared.digest if declared else fingerprint, int(retired), armed, row.id),
+                "UPDATE sensors SET epoch = ?, fingerprint = ?, retired = ?, started = 0, last_commit = 0 "
+                "WHERE id = ?",
+                (epoch, declared.digest if declared else fingerprint, int(retired), row.id),
             )
         return replace(
             row,
             epoch=epoch,
-            armed=armed,
             fingerprint=fingerprint,
             retired=retired,
             started=False,
@@ -159,16 +162,13 @@ class SensorStore:
         )
 
     def saved(self, sensor: int, kind: str, *, adopt: bool = False) -> tuple[str | None, dict[str, Any]]:
-        """A sensor's state as JSON, unless another kind saved it, and its gate's state by key.
-
-        With `adopt`, a state that 0.1.0 saved is labelled with this kind, so that no other kind gets it.
-        """
+        """A sensor's state as JSON, unless another kind saved it, and its gate's state by key."""
         execute = self._database.execute
-        own = None
-        for label, state in execute("SELECT kind, state FROM sensor_states WHERE sensor = ?", (sensor,)):
-            own = state if is_state_of(kind, label) else None
-            if adopt and own is not None and label != stored_kind(kind):
-                execute("UPDATE sensor_states SET kind = ? WHERE sensor = ?", (stored_kind(kind), sensor))
+        # The kind is empty where a migration could not tell it.
+        states = execute(
+            "SELECT state FROM sensor_states WHERE sensor = ? AND kind IN (?, '')", (sensor, kind)
+        )
+        own = states[0][0] if states else None
         keys = execute("SELECT key, state FROM gate_keys WHERE sensor = ?", (sensor,))
         return own, {json.loads(key): json.loads(state) for key, state in keys}
 
@@ -206,7 +206,7 @@ class SensorStore:
         results = []
         runs = []
         for commit, claim in steps:
-            result, run = self._conclude(commit, list(islice(stored, len(commit.envelopes))))
+            result, run = self._finish_commit(commit, list(islice(stored, len(commit.envelopes))))
             results.append(result)
             if run:
                 claim.last_run += 1
@@ -234,7 +234,7 @@ class SensorStore:
         write(
             "INSERT INTO sensor_states (sensor, kind, state) VALUES (?, ?, ?) "
             "ON CONFLICT (sensor) DO UPDATE SET kind = excluded.kind, state = excluded.state",
-            [(sensor, stored_kind(kind), state) for sensor, (kind, state) in states.items()],
+            [(sensor, kind, state) for sensor, (kind, state) in states.items()],
         )
         write(
             "INSERT INTO gate_keys (sensor, key, state) VALUES (?, ?, ?) "
@@ -246,8 +246,8 @@ class SensorStore:
             [key for key, state in keys.items() if state is None],
         )
 
-    def _conclude(self, commit: Commit, stored: list[Signal | None]) -> tuple[Committed, str]:
-        """Settle what depends on which facts were repeats. Also return the run as JSON, if it is kept."""
+    def _finish_commit(self, commit: Commit, stored: list[Signal | None]) -> tuple[Committed, str]:
+        """Count repeated facts and retire the sensor if due. Also return the run as JSON, if it is kept."""
         signals = [signal for signal in stored if signal]
         repeats = len(stored) - len(signals)
         retired = commit.retire or (commit.retire_if_fired and bool(signals))
@@ -285,8 +285,11 @@ class SensorStore:
         """End a pause, or bring a retired sensor back."""
         with self._announced():
             if row := self.get(scope, name):
-                query = "UPDATE sensors SET paused_until = 0, retired = 0, armed = ? WHERE id = ?"
-                self._database.execute(query, (self._signals.head() if row.retired else row.armed, row.id))
+                if row.retired:
+                    self._rearm(row)
+                self._database.execute(
+                    "UPDATE sensors SET paused_until = 0, retired = 0 WHERE id = ?", (row.id,)
+                )
             count_up(self._database, CONTROL_VERSION)
 
     def forget(self, scope: str, name: str) -> list[str]:
@@ -319,8 +322,15 @@ class SensorStore:
             )
         return row
 
+    def _rearm(self, row: SensorRow) -> SensorRow:
+        head = self._signals.head()
+        self._database.execute(
+            "UPDATE sensors SET armed = ?, generation = ? WHERE id = ?", (head, head, row.id)
+        )
+        return replace(row, armed=head, generation=head)
+
     def _change_owner(self, owner: str, row: SensorRow) -> None:
-        """`run_on` has changed, and the sensor keeps what it knew."""
+        """Move a sensor with its signals and fact ids to another owner, after `run_on` has changed."""
         self._database.execute("UPDATE sensors SET owner = ? WHERE id = ?", (owner, row.id))
         for table in ("fact_ids", "signals"):
             origin = row.owner, row.scope, sensor_source(row.name)

@@ -63,7 +63,7 @@ class _OpenTransaction:
 class Postgres:
     """A `Database` on a server. It connects on first use, and again whenever the connection has been lost."""
 
-    waits_out_doubt = False
+    wait_for_commit_result = False
 
     def __init__(self, server: Server) -> None:
         self.name = f"the journal at {server.address}"
@@ -203,9 +203,9 @@ class Postgres:
     def _was_stored(self, commit: _InDoubt) -> bool:
         question = [_WRITE_LOCK, Statement("SELECT number FROM commits WHERE writer = ?", [commit.writer])]
         deadline = time.monotonic() + _SECONDS_IN_DOUBT
-        if self.waits_out_doubt:
+        if self.wait_for_commit_result:
             log.warning("%s; asking it whether the last commit was stored, until it says", commit)
-        while not self._server.closed and (self.waits_out_doubt or time.monotonic() < deadline):
+        while not self._server.closed and (self.wait_for_commit_result or time.monotonic() < deadline):
             try:
                 with closing(Session(self._server)) as session:
                     return session.ask(question, may_be_long=True)[-1] == [(commit.number,)]
