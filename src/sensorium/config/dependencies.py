@@ -52,8 +52,9 @@ def resolve_dependencies(
             else:
                 found.causes[key] = (*found.causes.get(key, ()), cause)
     while cycle := _find_cycle(found.causes):
-        route = " -> ".join(name for _, name in cycle)
-        for key, cause in pairwise(cycle):
+        names = [name for _, name in cycle[:-1]]
+        for at, (key, cause) in enumerate(pairwise(cycle)):
+            route = " -> ".join(names[at:] + names[: at + 1])
             found.faults[key] = f"makes a cycle ({route}); take one of these dependencies out"
             found.causes[key] = tuple(each for each in found.causes[key] if each != cause)
     found.causes = {key: causes for key, causes in found.causes.items() if causes}

@@ -19,6 +19,7 @@ from sensorium.config.specs import KINDS, SpecContext, make_spec, script_field
 from sensorium.embedded.instances import InstanceFactory
 from sensorium.model.digests import digest
 from sensorium.model.errors import BadInput, SensoriumError
+from sensorium.sensing.factory import target_digest
 from sensorium.sensing.instance import SensorInstance
 from sensorium.sensors.contract import build_sensor
 from sensorium.system.confinement import sandbox
@@ -97,13 +98,13 @@ class Definitions:
             trusted=environment.trusted,
         )
         # From the keys as given, so that neither a moved folder nor a new release re-arms it.
-        target = digest([spec.kind, *map(definition.settings.get, spec.config.target_fields())])
+        target = target_digest(spec, definition.settings)
         fingerprint = digest(definition.settings)
         return replace(
             instance, kind=spec.kind, fingerprint=fingerprint, watch_digest=target, intact=spec.check_pins
         )
 
-    def drop_scripts_but_for(self, definitions: Collection[Definition]) -> None:
+    def drop_scripts_except(self, definitions: Collection[Definition]) -> None:
         used = {str(value) for each in definitions if each.script for value in each.settings.values()}
         for file in self._scripts.glob("*"):
             if file.name not in used:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from sensorium.embedded.ending import ShutdownState
+from sensorium.embedded.running import RunningSensors
 from sensorium.journal import Journal
 from sensorium.model.errors import SensoriumError
 from sensorium.model.health import Health
 from sensorium.sensing.commits import Run
-from sensorium.sensing.pool import RunnerPool
 from sensorium.sensing.runner import Runner
 from sensorium.sensing.runner_loop import NotHandled
 from sensorium.sensing.store import SensorStore
@@ -19,9 +19,11 @@ from sensorium.sensing.store import SensorStore
 class SensorHandle:
     """A started sensor."""
 
-    def __init__(self, runner: Runner, pool: RunnerPool, journal: Journal, shutdown: ShutdownState) -> None:
+    def __init__(
+        self, runner: Runner, running: RunningSensors, journal: Journal, shutdown: ShutdownState
+    ) -> None:
         self._runner = runner
-        self._pool = pool
+        self._running = running
         self._journal = journal
         self._guard = shutdown.guard
         self.name = runner.instance.context.name
@@ -47,8 +49,8 @@ class SensorHandle:
 
     async def stop(self) -> None:
         """Stop it, and release what its gate holds. Its state stays, for when it is started again."""
-        if self._pool.runners.get(("", self.name)) is self._runner:
-            await self._guard(self._pool.stop([("", self.name)], for_good=True))
+        if self._running.runners.get(("", self.name)) is self._runner:
+            await self._guard(self._running.stop([("", self.name)], for_good=True))
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class SensorInfo:
     """One item of `Runtime.sensors()`."""
 
     name: str
-    state: Literal["ok", "failing", "retired", "expired", "stopped"]
+    state: Literal["ok", "failing", "retired", "expired", "stopped", "elsewhere"]
+    """`elsewhere` means that another runtime on the same store runs it."""
     error: str = ""
     """Why it is failing."""
     settings: Mapping[str, Any] | None = None

@@ -10,7 +10,6 @@ from typing import Any
 from sensorium.model.digests import digest
 from sensorium.model.errors import BadInput, SensoriumError
 from sensorium.model.text import Masker
-from sensorium.pipeline.pick.settings import YIELDING
 from sensorium.sensing.instance import SensorInstance
 from sensorium.sensors.contract import Sensor
 from sensorium.sensors.kinds import SENSOR_KINDS
@@ -18,7 +17,22 @@ from sensorium.system.clock import Clock
 from sensorium.system.execution import ExecutionContext
 from sensorium.system.paths import file_name, journal_files
 
-_COUNTED_ONLY_WHEN_SET = YIELDING - {"match"}
+_COUNTED_ONLY_WHEN_SET = frozenset(
+    {
+        "css",
+        "attr",
+        "select",
+        "extract",
+        "each",
+        "id",
+        "exclude",
+        "where",
+        "per",
+        "until",
+        "unusual",
+        "depends_on",
+    }
+)
 """Shared settings that stored fingerprints may not know. At their defaults they must re-arm no sensor."""
 
 

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Container, Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from sensorium.config.checking import checked
 from sensorium.config.grants import Grants
@@ -18,25 +18,27 @@ from sensorium.consumers.store import ConsumerStore
 from sensorium.embedded.added import AddedSensors
 from sensorium.embedded.agents import Agent
 from sensorium.embedded.attachment import TURN, AgentServices, Attachment
-from sensorium.embedded.causes import IncidentKeepingPool, check_causes
 from sensorium.embedded.definitions import Definitions
 from sensorium.embedded.emitting import FactWriter, Rules
 from sensorium.embedded.ending import Closed, ShutdownState
 from sensorium.embedded.handles import SensorHandle, SensorInfo
 from sensorium.embedded.instances import GivenSecrets, InstanceFactory
-from sensorium.embedded.starts import StartBatcher
+from sensorium.embedded.ownership import Ownership
+from sensorium.embedded.running import RunningSensors
 from sensorium.embedded.streams import Streams
 from sensorium.embedded.tools import Tool, model_tools
+from sensorium.engine import Engine
 from sensorium.journal.async_journal import AsyncJournal
-from sensorium.model.durations import DAY
 from sensorium.model.errors import BadInput, SensoriumError
 from sensorium.model.governor_settings import GovernorSettings
 from sensorium.model.patterns import Pattern
 from sensorium.model.receipts import Outcome
 from sensorium.model.signals import Signal
 from sensorium.model.wakes import Wake
-from sensorium.retention.maintenance import maintain
 from sensorium.sensing.instance import SensorInstance
+from sensorium.sensing.plans import MemoryPlans
+from sensorium.sensing.pool import RunnerPool
+from sensorium.sensing.store import SensorStore
 from sensorium.sensors.contract import Sensor
 from sensorium.system.clock import Clock
 from sensorium.triggers.rules import Rule
@@ -44,10 +46,8 @@ from sensorium.triggers.rules import Rule
 A = TypeVar("A", bound=Agent)
 GivenBudget = bool | GovernorSettings | Mapping[str, Any]
 
-_KEEP_SECONDS = 30 * DAY
 _KEEP_BYTES = 500_000_000
-_KEEP_BYTES_IN_MEMORY = 50_000_000
-_UPKEEP_SECONDS = 60
+_TRIM_SECONDS = 60
 
 
 class Runtime:
@@ -86,24 +86,26 @@ class Runtime:
                 AsyncJournal(journal, self.clock)
             )
             shutdown = self._entered = ShutdownState()
-            pool = self._pool = await stack.enter_async_context(IncidentKeepingPool(async_journal, shutdown))
-            shutdown.depends_on(pool.recording)
-            self._starts = StartBatcher(pool)
-            stack.push_async_callback(self._starts.close)
+            ownership = stack.enter_context(closing(Ownership(journal.run_dir)))
+            stored = await async_journal.call_with_retry(SensorStore(journal).all)
+            plans = MemoryPlans(_KEEP_BYTES, stored) if self._store else MemoryPlans()
+            engine = await stack.enter_async_context(Engine(async_journal, plans, trim_seconds=_TRIM_SECONDS))
+            await engine.refresh_sensors([])
+            running = self._running = RunningSensors(async_journal, engine, plans, ownership)
+            stack.push_async_callback(running.close)
             self._factory = InstanceFactory(self._folder, journal.run_dir, self.clock, self._secrets)
             definitions = Definitions(self._factory, self._grants)
-            self._added = AddedSensors(async_journal, pool, self._starts, self._factory, definitions)
+            self._added = AddedSensors(async_journal, running, self._factory, definitions)
             stack.push_async_callback(self._added.close)
             masker = self._secrets.masker
             emitting = FactWriter(journal, self.clock, masker, self._rules)
-            self._services = AgentServices(async_journal, pool, emitting, self._instance, masker)
+            sensing = cast(RunnerPool, running)  # Agents use only `runners`, `start` and `stop`.
+            self._services = AgentServices(async_journal, sensing, emitting, self._instance, masker)
             head = await async_journal.call_with_retry(journal.signals.head)
             self._streams = Streams(async_journal, shutdown, head)
             stack.push_async_callback(self._streams.close)
             stack.callback(shutdown.close)
-            limits = _KEEP_SECONDS, _KEEP_BYTES if self._store else _KEEP_BYTES_IN_MEMORY
-            maintenance = asyncio.create_task(maintain(async_journal, lambda: limits, _UPKEEP_SECONDS))
-            stack.callback(shutdown.depends_on(maintenance).cancel)
+            stack.push_async_callback(_cancel, shutdown.depends_on(asyncio.create_task(engine.run())))
             stack.push_async_callback(self._stop_agents)
             await shutdown.guard(self._added.restore())
             self._stack = stack.pop_all()
@@ -126,13 +128,13 @@ class Runtime:
         """Start a sensor, replacing any of this name. `overrides` sets fields of its `ExecutionContext`."""
         guard = self._shutdown.guard
         self._shutdown.check()
-        name = name or _free_name(sensor if isinstance(sensor, type) else type(sensor), self._starts)
+        name = name or _free_name(sensor if isinstance(sensor, type) else type(sensor), self._running)
         runner = await guard(
-            self._starts.add(self._instance(sensor, name, self._target(to), context, **overrides))
+            self._running.add(self._instance(sensor, name, self._target(to), context, **overrides))
         )
         await self._added.forget_definition(name)
         await guard(runner.alive.wait())
-        return SensorHandle(runner, self._pool, self._journal, self._shutdown)
+        return SensorHandle(runner, self._running, self._journal, self._shutdown)
 
     async def add(self, name: str, settings: Mapping[str, Any]) -> SensorHandle:
         """Make a sensor from the keys of a config entry, replacing any of this name.
@@ -140,7 +142,7 @@ class Runtime:
         With a store it starts again in each later run, until it is removed.
         """
         runner = await self._shutdown.guard(self._added.add(name, settings))
-        return SensorHandle(runner, self._pool, self._journal, self._shutdown)
+        return SensorHandle(runner, self._running, self._journal, self._shutdown)
 
     async def remove(self, name: str) -> None:
         """Stop a sensor for good, erase its state and cancel its pending signals."""
@@ -269,18 +271,13 @@ class Runtime:
         **overrides: Any,
     ) -> SensorInstance:
         other = self._names.get(id(sensor), name)
-        if other != name and self._starts.sensor_named(other) is sensor:
+        if other != name and self._running.sensor_named(other) is sensor:
             raise BadInput(f"this sensor already runs as {other}; make another instance")
         instance = self._factory.instance(sensor, name, target, context, **overrides)
-        check_causes(instance, self._sensor_named)
+        turn = TURN.get()  # The sensors of a turn start when it ends.
+        self._running.check(instance, filter(None, turn.sensors.values()) if turn else ())
         self._names[id(instance.sensor)] = name
         return instance
-
-    def _sensor_named(self, name: str) -> Sensor | None:
-        """The sensor that runs, or is about to, under this name. A turn's sensors start when it ends."""
-        turn = TURN.get()
-        instance = turn.sensors.get(name) if turn else None
-        return instance.sensor if instance else self._starts.sensor_named(name)
 
     def _target(self, to: Agent | str | None) -> str:
         return self._attachment(to).name if isinstance(to, Agent) else to or ""
@@ -295,6 +292,11 @@ class Runtime:
         for attachment in self._agents.values():
             attachment.loop.stop()
         await finish_loops(list(self._serving.values()))
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
 
 
 def _free_name(cls: type, taken: Container[str]) -> str:

@@ -69,7 +69,7 @@ class SensorFactory:
             kind=spec.kind,
             scope=spec.scope,
             fingerprint=spec.fingerprint,
-            watch_digest=_target_digest(spec),
+            watch_digest=target_digest(spec, _without_source_list(spec)),
             maker=maker,
             flush_settings=flush_settings_of(spec.config, maker),
             may_interrupt=True,
@@ -78,10 +78,14 @@ class SensorFactory:
         )
 
 
-def _target_digest(spec: SensorSpec) -> str:
-    """A digest of the target as written, since each node expands its paths in its own way."""
+def target_digest(spec: SensorSpec, written: Mapping[str, Any]) -> str:
+    """A digest of the keys that name a sensor's source: as written, since each node expands paths its way."""
+    return digest([spec.kind, *map(written.get, spec.config.target_fields())])
+
+
+def _without_source_list(spec: SensorSpec) -> dict[str, Any]:
+    """Each source of a list has its own gate keys, so adding one must not reset the others."""
     written = dict(spec.written)
     if isinstance(sources := written.get(spec.config.SOURCES_FIELD), list):
-        # Each source of a list has its own keys, so adding one leaves the others as they were.
         written[spec.config.SOURCES_FIELD] = sources[0] if len(sources) == 1 else []
-    return digest([spec.kind, *map(written.get, spec.config.target_fields())])
+    return written
