@@ -1,4 +1,4 @@
-"""The journal: the one place where sensing and delivering meet.
+"""The journal: the database that sensors write to and consumers read from.
 
 Its methods block, and are safe to call from any thread or process. Code on an event loop reaches them
 through `journal.async_journal.AsyncJournal`.
@@ -56,7 +56,7 @@ class Journal:
 
     @contextmanager
     def announced(self) -> Iterator[None]:
-        """A transaction that others are told of once it is stored."""
+        """A transaction that notifies other processes and nodes once it has committed."""
         with self.transaction():
             self._thread.news = True
             yield
@@ -72,7 +72,7 @@ class Journal:
         return counters
 
     def get_meta(self, name: str, node: str | None = None) -> Any:
-        """A small JSON document that the runtime of this node, or of another, left for others, or None."""
+        """The JSON document that this node, or `node`, stored under a name, or None."""
         key = node or self.node, name
         rows = self.database.execute("SELECT value FROM metadata WHERE node = ? AND name = ?", key)
         return json.loads(rows[0][0]) if rows else None

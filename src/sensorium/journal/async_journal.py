@@ -67,7 +67,7 @@ class AsyncJournal:
         self._pipe.close()
 
     def submit(self, function: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> asyncio.Future[T]:
-        """Queue a function for the journal's thread. Nobody need wait for it, or hear of its failure."""
+        """Queue a function for the journal's thread. The result, or the error, may be ignored."""
         future = asyncio.wrap_future(self._thread.submit(function, *arguments, **keywords))
         self._calls.add(future)
         future.add_done_callback(self._on_done)
@@ -81,7 +81,7 @@ class AsyncJournal:
             return future.result()
 
     async def attempt(self, function: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
-        """`call` for those who will try again, which logs the start and the end of an outage."""
+        """Like `call`, but logs the start and the end of an outage. For callers that retry."""
         try:
             result = await self.call(function, *arguments, **keywords)
         except JournalUnavailable as error:
@@ -99,7 +99,7 @@ class AsyncJournal:
         return result
 
     async def call_with_retry(self, function: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
-        """`call`, again and again for as long as the journal is unavailable."""
+        """Like `call`, but retries with backoff for as long as the journal is unavailable."""
         failures = 0
         while True:
             try:
@@ -110,7 +110,7 @@ class AsyncJournal:
 
     @contextmanager
     def watch(self) -> Iterator[asyncio.Event]:
-        """An event that is set whenever any process has stored news. Clear it before you look."""
+        """An event that is set whenever any process has announced a change. Clear it before reading."""
         event = asyncio.Event()
         self._watchers.add(event)
         try:

@@ -13,7 +13,7 @@ CONTROL_VERSION = "control_version"
 """The counter that rises with each pause, removal, retry or change of lease. The runtime then looks again."""
 
 SHARED = "*"
-"""Stands in the place of a node's name in what belongs to whichever node holds its lease."""
+"""The owner of rows that belong to whichever node holds their lease."""
 
 
 class JournalUnavailable(SensoriumError):
@@ -26,7 +26,7 @@ class Database(Protocol):
     name: str
     """For messages, such as "the journal at db.example/sensorium"."""
     wait_for_commit_result: bool
-    """A commit whose answer was lost waits for as long as it takes to learn whether it was stored."""
+    """If the reply to a commit is lost, wait with no time limit to learn whether it was stored."""
 
     def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Row]: ...
 
@@ -39,10 +39,10 @@ class Database(Protocol):
         """
 
     def notify(self) -> None:
-        """Have other machines told when this transaction is stored."""
+        """Notify other machines when this transaction commits."""
 
     def listening(self, on_news: Callable[[], object]) -> AbstractContextManager[None]:
-        """Call this, from any thread, whenever another machine may have stored news."""
+        """While open, calls `on_news` from any thread when another machine may have announced a change."""
 
     def now(self) -> float:
         """Epoch seconds on the one clock that all its users agree on."""
@@ -51,7 +51,7 @@ class Database(Protocol):
         """The bytes in use."""
 
     def close(self) -> None:
-        """A call of another thread that is waiting for a server fails."""
+        """Close the connection. A call in another thread that is waiting for the server fails."""
 
 
 def marks(values: Sequence[Any]) -> str:

@@ -73,7 +73,7 @@ class NodeRow:
 
 
 class Nodes:
-    """The one object that knows whether several machines share the journal, and who may do what."""
+    """The tables of nodes, declarations and leases."""
 
     def __init__(
         self, database: Database, transaction: Transaction, announced: Transaction, node: str
@@ -116,7 +116,7 @@ class Nodes:
         return not self.is_shared or bool(self._database.execute(query, (*work, self._node)))
 
     def owner_of(self, work: Work) -> str:
-        """Whose rows hold the work's state: those of all nodes if this one declares it for a lease."""
+        """The owner of the work's rows: `SHARED` if this node declares it for a lease, else this node."""
         return SHARED if self._node in self.declared(work) else self._node
 
     def require(self, work: Work) -> None:
@@ -149,7 +149,7 @@ class Nodes:
         with self._transaction():
             now = self._database.now()
             nodes = self.all(now)
-            since = self._stay_up(nodes.get(self._node), instance, now, now + period, report or {})
+            since = self._renew_own_row(nodes.get(self._node), instance, now, now + period, report or {})
             up = {name for name, row in nodes.items() if row.up} | {self._node}
             leases = self.leases()
             declarations = self._declare(declared)
@@ -206,12 +206,12 @@ class Nodes:
                 for table in ("declarations", "leases"):
                     self._database.execute(f"DELETE FROM {table} WHERE node = ?", (node,))
 
-    def _stay_up(
+    def _renew_own_row(
         self, row: NodeRow | None, instance: str, now: float, until: float, report: Mapping[str, Any]
     ) -> float:
         _require_own(row, instance)
         if not (row and row.up):
-            self._tell_others()
+            self._announce_change()
         since = row.since if row and row.up else now
         self._database.execute(
             "INSERT INTO nodes (name, instance, since, seen, until, report) VALUES (?, ?, ?, ?, ?, ?) "
@@ -253,9 +253,9 @@ class Nodes:
 
     def _change(self, statement: str, *values: Any) -> None:
         self._database.execute(statement, values)
-        self._tell_others()
+        self._announce_change()
 
-    def _tell_others(self) -> None:
+    def _announce_change(self) -> None:
         with self._announced():
             count_up(self._database, CONTROL_VERSION)
 

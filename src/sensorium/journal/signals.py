@@ -67,7 +67,7 @@ class Signals:
         self._database = database
         self._transaction = transaction
         self.node = node
-        self._count = lru_cache(maxsize=256)(self._count_anew)
+        self._count = lru_cache(maxsize=256)(self._count_uncached)
 
     def append(
         self, envelopes: Sequence[Envelope], now: float, owners: Sequence[str] = ()
@@ -154,11 +154,11 @@ class Signals:
         return next(iter(self._select("sequence = ?", (sequence,))), None)
 
     def between(self, after: int, through: int, consumer: int = 0) -> Iterator[Envelope]:
-        """What a consumer may get, in order, read a page at a time."""
+        """The signals that a consumer may receive, in order, read a page at a time."""
         return self._pages(after, through, _NEWS, (consumer,))
 
     def since(self, after: int, through: int, time: float = 0.0) -> Iterator[Envelope]:
-        """Everything stored from `time` on, in order, also what went to no consumer."""
+        """Everything stored from `time` on, in order, including what went to no consumer."""
         return self._pages(after, through, "time >= ?", (time,))
 
     def count(self, wanted: Filter, after: int, consumer: int = 0, reader: str = "") -> int:
@@ -167,7 +167,7 @@ class Signals:
         ((size, last),) = self._database.execute(query, (after, after + MAX_COUNTED, consumer))
         return self._count(wanted, (after, last, consumer), reader or self.node, size) if size else 0
 
-    def _count_anew(self, wanted: Filter, span: Row, reader: str, _size: int) -> int:
+    def _count_uncached(self, wanted: Filter, span: Row, reader: str, _size: int) -> int:
         """A stored range can only lose signals, so a count can be cached for as long as its size stays."""
         groups = self._database.execute(
             f"SELECT count(*), type, source, node, scope, target, maker {_AHEAD} AND NOT {_IS_WITHHELD} "

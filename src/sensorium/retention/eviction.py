@@ -1,6 +1,7 @@
 """Ranks stored signals by what their loss would cost, and deletes them.
 
-A consumer that loses a signal which it was owed has it added to its `missed`, and is told of that.
+When a signal is deleted before a consumer has received it, that consumer's `missed` count rises.
+A signal is "owed" to a consumer whose filter matches it and that has not received it yet.
 """
 
 from collections import Counter, deque
@@ -20,8 +21,8 @@ from sensorium.model.signals import Attention, Signal
 
 _SCAN_PAGE = 2000
 _SIZE = "200 + length(s.summary) + coalesce(length(s.data), 0)"
-_UNHEARD_URGENT_SHARE = 0.1
-"""The share of the size limit kept for urgent signals that no consumer has wanted yet."""
+_UNWANTED_URGENT_SHARE = 0.1
+"""The share of the size limit kept for urgent signals that match no consumer's filter yet."""
 _RECEIPTS = "FROM receipts r WHERE r.sequence = s.sequence"
 _OWED_OUTCOMES = ", ".join(f"'{each}'" for each in (*OWED, Outcome.PARKED))
 _HAD_OUTCOMES = f"'{Outcome.TOLD}', '{Outcome.INFORMED}'"
@@ -29,22 +30,22 @@ _IS_DEAD = f"(s.attention = 0 OR s.cancelled = 1 OR {GOES_TO_NOBODY})"
 _ADDRESS = "s.imported, s.type, s.source, s.node, s.scope, s.target, s.maker"
 
 
-class Worth(IntEnum):
+class Priority(IntEnum):
     """The order in which signals are evicted, first to last."""
 
     NONE = auto()
     """It goes to no consumer: it is at `log`, cancelled, muted or counted under a cause."""
     DELIVERED = auto()
-    """Some consumer has had it, and none is owed it."""
+    """Some consumer has received it, and none is owed it."""
     UNWANTED = auto()
-    """No consumer has had it or is owed it. A new listener would get it."""
+    """No consumer has received it or is owed it. A new listener would get it."""
     DELIVERED_ELSEWHERE = auto()
-    """Some consumer has had it, and only listeners are owed it."""
+    """Some consumer has received it, and only listeners are owed it."""
     INFORM = auto()
     PARTLY_DELIVERED = auto()
-    """Some consumer has had it, and a delivery or an agent is owed it."""
+    """Some consumer has received it, and a delivery or an agent is owed it."""
     WAKE = auto()
-    UNHEARD_URGENT = auto()
+    UNWANTED_URGENT = auto()
     URGENT = auto()
 
 
@@ -73,20 +74,20 @@ class _WaitingConsumers:
 
 
 class Candidates:
-    """For each worth, the oldest signals that come to about `needed` bytes."""
+    """For each priority, the oldest signals that come to about `needed` bytes."""
 
     def __init__(self, journal: Journal, needed: float, keep_bytes: int) -> None:
         self._journal = journal
         self._needed = needed
-        self._urgent_allowance = keep_bytes * _UNHEARD_URGENT_SHARE
-        self._found: dict[Worth, deque[tuple[int, int]]] = {worth: deque() for worth in Worth}
-        self._bytes: Counter[Worth] = Counter()
+        self._urgent_allowance = keep_bytes * _UNWANTED_URGENT_SHARE
+        self._found: dict[Priority, deque[tuple[int, int]]] = {priority: deque() for priority in Priority}
+        self._bytes: Counter[Priority] = Counter()
         self._is_complete = False
         self.total_bytes = 0
         """The size of the signals that were scanned and are still stored."""
 
-    def scan(self, wanted: Worth) -> Iterator[bool]:
-        """Read the signals a page at a time. For the cheapest worths it stops once it has found enough."""
+    def scan(self, wanted: Priority) -> Iterator[bool]:
+        """Read the signals a page at a time. For the lowest priorities it stops once it has found enough."""
         readers = _WaitingConsumers(self._journal)
         query = (
             f"SELECT s.sequence, {_SIZE}, s.attention, "
@@ -102,49 +103,51 @@ class Candidates:
                 behind = [] if dead else readers.behind(sequence, row[7:])
                 for_action = in_retry or any(not each.role.listens for each in behind)
                 owed = bool(for_action or behind or in_inbox)
-                worth = Worth.NONE if dead else self._worth(rank, had=had, owed=owed, for_action=for_action)
-                if self._bytes[worth] < self._needed:
-                    self._found[worth].append((sequence, size))
-                self._bytes[worth] += size
+                priority = (
+                    Priority.NONE if dead else self._priority(rank, had=had, owed=owed, for_action=for_action)
+                )
+                if self._bytes[priority] < self._needed:
+                    self._found[priority].append((sequence, size))
+                self._bytes[priority] += size
                 self.total_bytes += size
             after = page[-1][0]
             yield True
-            if wanted < Worth.UNWANTED and self._bytes[wanted] >= self._needed:
+            if wanted < Priority.UNWANTED and self._bytes[wanted] >= self._needed:
                 return
         self._is_complete = True
 
-    def needs_scan(self, worth: Worth) -> bool:
-        """Whether this scan is used up for a worth, or stopped too early to know `total_bytes`."""
+    def needs_scan(self, priority: Priority) -> bool:
+        """Whether this scan is used up for a priority, or stopped too early to know `total_bytes`."""
         if not self._is_complete:
-            return worth >= Worth.UNWANTED or not self._found[worth]
-        return not self._found[worth] and self._bytes[worth] > 0
+            return priority >= Priority.UNWANTED or not self._found[priority]
+        return not self._found[priority] and self._bytes[priority] > 0
 
-    def take(self, worth: Worth, needed: float) -> list[int]:
+    def take(self, priority: Priority, needed: float) -> list[int]:
         """The next page of sequences to evict, or fewer if they come to `needed` bytes."""
         taken: list[int] = []
-        while self._found[worth] and needed > 0 and len(taken) < PAGE:
-            sequence, size = self._found[worth].popleft()
+        while self._found[priority] and needed > 0 and len(taken) < PAGE:
+            sequence, size = self._found[priority].popleft()
             taken.append(sequence)
             needed -= size
-            self._bytes[worth] -= size
+            self._bytes[priority] -= size
             self.total_bytes -= size
         return taken
 
-    def _worth(self, rank: int, *, had: bool, owed: bool, for_action: bool) -> Worth:
+    def _priority(self, rank: int, *, had: bool, owed: bool, for_action: bool) -> Priority:
         if had and not owed:
-            return Worth.DELIVERED
+            return Priority.DELIVERED
         if rank == Attention.URGENT.rank:
             if owed:
-                return Worth.URGENT if for_action or not had else Worth.PARTLY_DELIVERED
-            if self._bytes[Worth.UNHEARD_URGENT] < self._urgent_allowance:
-                return Worth.UNHEARD_URGENT
+                return Priority.URGENT if for_action or not had else Priority.PARTLY_DELIVERED
+            if self._bytes[Priority.UNWANTED_URGENT] < self._urgent_allowance:
+                return Priority.UNWANTED_URGENT
         if not owed:
-            return Worth.UNWANTED
+            return Priority.UNWANTED
         if had and not for_action:
-            return Worth.DELIVERED_ELSEWHERE
+            return Priority.DELIVERED_ELSEWHERE
         if rank == Attention.INFORM.rank:
-            return Worth.INFORM
-        return Worth.PARTLY_DELIVERED if had else Worth.WAKE
+            return Priority.INFORM
+        return Priority.PARTLY_DELIVERED if had else Priority.WAKE
 
 
 def evict(journal: Journal, sequences: Sequence[int]) -> None:

@@ -1,8 +1,7 @@
 """Keeps the journal within its age and size.
 
-For size, what is cheapest to lose goes first, as `eviction.Worth` ranks it. Sensors' old runs and old
-fact ids take their turns in between. Of several nodes the first that is up does the work, by the most
-generous settings among them.
+Past the size limit, signals are deleted in the order of `eviction.Priority`, and old runs and fact ids in
+between. Of several nodes, the first that is up does the work, with the largest limits among them.
 """
 
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from sensorium.journal.signals import PAGE
 from sensorium.model.durations import DAY
 from sensorium.model.receipts import Role
 from sensorium.model.signals import Attention, Signal
-from sensorium.retention.eviction import Candidates, Worth, evict
+from sensorium.retention.eviction import Candidates, Priority, evict
 
 RUNS_PER_SENSOR = 10_000
 RUNS_ALWAYS_KEPT = 50
@@ -29,8 +28,8 @@ _TARGET_SHARE = 0.98
 """Trim to this share of the size limit, so that a full journal is not scanned at each signal."""
 _SIGNALS_SHARE = 0.25
 """Undelivered signals keep this share of the size limit, however large the other tables are."""
-_ID_SHARES = {Worth.UNWANTED: 0.5, Worth.DELIVERED_ELSEWHERE: 0.1}
-"""The share of the size limit that fact ids may keep when signals of each worth are evicted."""
+_ID_SHARES = {Priority.UNWANTED: 0.5, Priority.DELIVERED_ELSEWHERE: 0.1}
+"""The share of the size limit that fact ids may keep when signals of each priority are evicted."""
 _ID_BYTES = "30 + length(scope) + length(source) + length(id)"
 
 
@@ -56,7 +55,7 @@ def trusted_time(journal: Journal, now: float) -> float:
 
 
 def trim(journal: Journal, now: float, keep_seconds: float, keep_bytes: int) -> Steps:
-    """Evict the signals that are too old, and then what it takes to be within the size."""
+    """Evict the signals that are too old, and then more until the journal is within its size."""
     if limits := _agreed_limits(journal, keep_seconds, keep_bytes):
         yield from _trim_by_age(journal, now, limits[0])
         if journal.database.size() > limits[1]:
@@ -92,7 +91,7 @@ def _agreed_limits(journal: Journal, keep_seconds: float, keep_bytes: int) -> tu
 
 
 def _trim_by_age(journal: Journal, now: float, keep_seconds: float) -> Steps:
-    # Signals that were stored under a clock far ahead must not shield the ones behind them.
+    # Signals that were stored under a clock far ahead must not keep later ones from expiring.
     first = f"SELECT sequence, stored FROM signals WHERE stored < ? ORDER BY sequence LIMIT {PAGE}"
     while True:
         page = journal.database.execute(first, (now + DAY,))
@@ -107,21 +106,21 @@ def _trim_by_size(journal: Journal, now: float, keep_bytes: int) -> Steps:
         return journal.database.size() - keep_bytes * _TARGET_SHARE
 
     candidates: Candidates | None = None
-    for worth in Worth:
-        if worth is Worth.DELIVERED and excess() > 0 and _trim_runs(journal, RUNS_ALWAYS_KEPT):
+    for priority in Priority:
+        if priority is Priority.DELIVERED and excess() > 0 and _trim_runs(journal, RUNS_ALWAYS_KEPT):
             yield True
-        if worth in _ID_SHARES:
+        if priority in _ID_SHARES:
             while (needed := excess()) > 0 and _forget_ids(
-                journal, now, needed, keep_bytes * _ID_SHARES[worth]
+                journal, now, needed, keep_bytes * _ID_SHARES[priority]
             ):
                 yield True
         while (needed := excess()) > 0:
-            if candidates is None or candidates.needs_scan(worth):
+            if candidates is None or candidates.needs_scan(priority):
                 candidates = Candidates(journal, needed, keep_bytes)
-                yield from candidates.scan(worth)
-            if worth >= Worth.UNWANTED:
+                yield from candidates.scan(priority)
+            if priority >= Priority.UNWANTED:
                 needed = min(needed, candidates.total_bytes - keep_bytes * _SIGNALS_SHARE)
-            if not (sequences := candidates.take(worth, needed)):
+            if not (sequences := candidates.take(priority, needed)):
                 break
             evict(journal, sequences)
             yield True

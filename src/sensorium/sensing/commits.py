@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Run:
-    """One run that is worth remembering: `why`, the page and `tune` read these."""
+    """One recorded run of a sensor: `why`, the page and `tune` read these."""
 
     time: float
     error: str = ""
@@ -93,7 +93,7 @@ class Commit:
 
 @dataclass(frozen=True, slots=True)
 class Committed:
-    """What became of a commit. It is not accepted if the sensor was removed or claimed anew meanwhile."""
+    """The result of a commit. It is rejected if the sensor was removed or claimed again meanwhile."""
 
     accepted: bool
     signals: Sequence[Signal] = ()

@@ -16,9 +16,9 @@ from sensorium.sensing.commits import Commit, Committed
 from sensorium.sensing.store import SensorStore
 from sensorium.system.clock import Timer
 
-_LINGER = 2.0
+_QUIET_WAIT = 2.0
 """How long steps that only move counters and state may wait to be stored."""
-_LINGER_EACH = 0.001
+_QUIET_WAIT_PER_SENSOR = 0.001
 """With thousands of sensors the wait grows, so that storing their quiet steps takes a fixed share of time."""
 _MAX_GROUP_COMMITS = 2000
 """The most commits in one transaction, since other writers wait while a backlog is stored."""
@@ -51,8 +51,8 @@ class GroupCommitter:
         self._queue: list[tuple[Commit, asyncio.Future[Committed]]] = []
         self._waiting = asyncio.Event()
         self._unsaved: set[Unsaved] = set()
-        self._lingered = False
-        self._linger = _LINGER
+        self._quiet_wait_over = False
+        self._quiet_wait = _QUIET_WAIT
         self._spooled_through = 0
         """The number of the last commit in the spool."""
         self._deferred: list[Commit] = []
@@ -82,7 +82,7 @@ class GroupCommitter:
     def ask_later(self, sensor: Unsaved) -> None:
         """Ask a sensor soon for one commit that covers all its quiet steps."""
         if not self._unsaved:
-            asyncio.get_running_loop().call_later(self._linger, self._end_linger)
+            asyncio.get_running_loop().call_later(self._quiet_wait, self._end_quiet_wait)
         self._unsaved.add(sensor)
 
     async def sync(self) -> None:
@@ -94,7 +94,7 @@ class GroupCommitter:
     async def run(self) -> None:
         while True:
             await self._waiting.wait()
-            if self._lingered:
+            if self._quiet_wait_over:
                 self._collect_quiet_steps()
             group = self._queue[:_MAX_GROUP_COMMITS]
             self._waiting.clear()
@@ -124,14 +124,14 @@ class GroupCommitter:
         finally:
             self._spool.close()
 
-    def _end_linger(self) -> None:
-        self._lingered = True
+    def _end_quiet_wait(self) -> None:
+        self._quiet_wait_over = True
         self._waiting.set()
 
     def _collect_quiet_steps(self) -> None:
         unsaved, self._unsaved = self._unsaved, set()
-        self._lingered = False
-        self._linger = max(_LINGER, len(unsaved) * _LINGER_EACH)
+        self._quiet_wait_over = False
+        self._quiet_wait = max(_QUIET_WAIT, len(unsaved) * _QUIET_WAIT_PER_SENSOR)
         for sensor in unsaved:
             sensor.catch_up()
 
@@ -165,7 +165,7 @@ class GroupCommitter:
             self._flush_timers.popitem()[1].cancel()
 
     async def _store(self, commits: list[Commit]) -> list[Committed]:
-        """Store what was deferred and then these commits, and return what became of the latter."""
+        """Store what was deferred and then these commits, and return the results of the latter."""
         journal = self._async_journal.journal
         everything = self._deferred + commits
         if journal.nodes.is_shared:

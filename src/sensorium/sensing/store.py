@@ -71,7 +71,7 @@ class SensorRow:
     armed: int = 0
     """The newest signal when it was last brought out of retirement."""
     flush_settings: str = ""
-    """While its gate holds something: what it takes to release that if the entry goes, as JSON."""
+    """While its gate holds something: the settings needed to flush it if the entry is removed, as JSON."""
     last_commit: int = 0
     """The number of the last commit that was stored under its epoch."""
     generation: int = 0
@@ -222,7 +222,7 @@ class SensorStore:
         return results
 
     def _save(self, commits: Sequence[Commit]) -> None:
-        """Write where these steps have left each sensor."""
+        """Write each sensor's latest health, state and gate keys."""
         write = self._database.execute_many
         last = {commit.sensor: commit for commit in commits}
         states = {commit.sensor: commit.state for commit in commits if commit.state}

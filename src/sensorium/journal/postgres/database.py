@@ -156,7 +156,7 @@ class Postgres:
 
     def _flush(self, transaction: _OpenTransaction, *, may_be_long: bool = True) -> list[Row]:
         """Send the statements that wait, and return the rows of the last."""
-        if transaction.failure:  # It is gone, though its caller has caught the error and goes on.
+        if transaction.failure:  # It was rolled back, but the caller caught the error and went on.
             raise transaction.failure
         first = not transaction.begun
         checks_format = first and self._migrated

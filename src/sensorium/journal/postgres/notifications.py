@@ -1,4 +1,4 @@
-"""Hears, by LISTEN on a connection and a thread of its own, that another machine has stored news."""
+"""Receives other machines' notifications by LISTEN, on a connection and a thread of its own."""
 
 import os
 import selectors
