@@ -1,8 +1,8 @@
 """From an agent's proposal to a spec: confined, slowed down if need be, and waiting if it asks for more.
 
-The approval digest covers the entry's settings, its scripts' content and its permission requests. A person
-approves that digest, so a change to any of these, by whatever route, leaves the entry waiting again.
-Approvals are stored, so what goes into the digest must stay the same from release to release.
+The approval digest covers the entry's settings, its scripts' content and the codes of its permission
+requests. A person approves that digest, so a change to any of these, by whatever route, leaves the entry
+waiting again. Approvals are stored, so a change to what goes into the digest needs a migration.
 """
 
 import os
@@ -73,10 +73,7 @@ def _restricted(spec: AnySpec, proposal: Proposal, context: SpecContext, grants:
     pins = {str(file): context.watched.add(file) for file in code}
 
     texts = tuple(request.text for request in requests)
-    location = [spec.scope, proposal.worktree] if proposal.worktree else spec.scope
-    approval_digest = digest(
-        [location, proposal.section, proposal.name, proposal.settings, proposal.expires, pins, texts]
-    )
+    approval_digest = digest_to_approve(spec.scope, proposal, pins, requests)
     hold: Hold | None
     if proposal.refused:
         approval, hold = Approval.REFUSED, Hold("a person refused it")
@@ -103,10 +100,21 @@ def _restricted(spec: AnySpec, proposal: Proposal, context: SpecContext, grants:
     )
 
 
+def digest_to_approve(scope: str, proposal: Proposal, pins: Pins, requests: list[PermissionRequest]) -> str:
+    """The digest of all that an approval covers."""
+    entry = [scope, proposal.worktree, proposal.section, proposal.name, proposal.settings, proposal.expires]
+    return digest([*entry, pins, [request.code for request in requests]])
+
+
+def current_requests(spec: AnySpec, proposal: Proposal, grants: Grants) -> list[PermissionRequest]:
+    """The permission requests of an agent's entry, with its links followed as they lead now."""
+    outside = list(dict.fromkeys(_outside_paths(spec, proposal).values()))
+    return permission_requests(spec, proposal, outside, grants)
+
+
 def ungranted(spec: AnySpec, proposal: Proposal, grants: Grants) -> list[PermissionRequest]:
     """The permission requests of an agent's entry that these grants do not cover."""
-    outside = list(_outside_paths(spec, proposal).values())
-    return [each for each in permission_requests(spec, proposal, outside, grants) if not each.granted]
+    return [each for each in current_requests(spec, proposal, grants) if not each.granted]
 
 
 def _outside_paths(spec: AnySpec, proposal: Proposal) -> dict[Path, Path]:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from threading import Lock
 
+from sensorium.config.approval_migration import migrate_approvals, store_migrated
 from sensorium.config.last_good import LiveFiles, resolve_with_last_good
 from sensorium.config.layers import Layer, problem_of
 from sensorium.config.misnamed import misnamed
@@ -167,7 +168,12 @@ class Loader:
         scope = project.layer.scope
         self._watched.add(file := self._proposals.file(scope))
         try:
-            return with_proposals(project, user, file, self._proposals.get(scope).values(), context)
+            proposals = self._proposals.get(scope)
+            plan = with_proposals(project, user, file, proposals.values(), context)
+            if converted := migrate_approvals(proposals, plan.specs, self._watched):
+                store_migrated(self._proposals, scope, proposals, converted)
+                plan = with_proposals(project, user, file, (proposals | converted).values(), context)
+            return plan
         except Unreadable as error:
             return replace(project, problems=[*project.problems, problem_of(error, scope)])
 

@@ -1,4 +1,4 @@
-"""What an agent's entry would do beyond reading its project, in sentences for the person who decides."""
+"""What an agent's entry would do beyond reading its project: a code and a sentence for each permission."""
 
 import operator
 import os
@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from sensorium.config.grants import Grants
 from sensorium.config.proposals import Proposal
@@ -25,9 +26,12 @@ _BUDGET_LIMITS = {
 
 @dataclass(frozen=True)
 class PermissionRequest:
-    """One thing that needs approval. Its text is in the approval digest, so rewording it voids approvals."""
+    """One thing that needs approval."""
 
+    code: tuple[Any, ...]
+    """A fixed name, then the values that it applies to. Approvals cover it, so it must not change."""
     text: str
+    """The sentence that a person reads. It may be reworded freely."""
     granted: bool = False
     """The user config allows it in advance."""
     url: str = ""
@@ -47,11 +51,12 @@ def permission_requests(
 ) -> list[PermissionRequest]:
     """`outside` is where those of its paths lead that are not in the project."""
     requests = [
-        PermissionRequest(f"It is given the secret {name}.", name in grants.secrets)
+        PermissionRequest(("secret", name), f"It is given the secret {name}.", name in grants.secrets)
         for name in sorted(spec.config.secret_names())
     ]
     requests += [
-        PermissionRequest(f"It reads {path}.", grants.covers_path(path), path=path) for path in outside
+        PermissionRequest(("read", str(path)), f"It reads {path}.", grants.covers_path(path), path=path)
+        for path in outside
     ]
     if spec.section == "sensors":
         return [*_of_sensor(spec, proposal, grants), *requests]
@@ -78,46 +83,60 @@ def named_scripts(spec: AnySpec) -> list[Path]:
 def _of_sensor(spec: AnySpec, proposal: Proposal, grants: Grants) -> Iterator[PermissionRequest]:
     reach = spec.config.reach()
     if leaves_sandbox(spec):
-        yield PermissionRequest("It runs outside the sandbox, with all your rights, files and network.")
+        text = "It runs outside the sandbox, with all your rights, files and network."
+        yield PermissionRequest(("sandbox_off",), text)
     elif reach.children and not proposal.confined:
         text = "It runs with all your rights, files and network, since this machine has no sandbox."
-        yield PermissionRequest(text, grants.unsandboxed)
+        yield PermissionRequest(("no_sandbox",), text, grants.unsandboxed)
     elif proposal.network:
-        yield PermissionRequest(
-            "It may reach any network address, those of this machine too.", grants.network
-        )
+        text = "It may reach any network address, those of this machine too."
+        yield PermissionRequest(("network",), text, grants.network)
     for address in reach.network:
         if re.fullmatch(r"[^/]*:\d+", address):
-            yield PermissionRequest(f"It listens for requests on {address}.")
+            yield PermissionRequest(("listen", address), f"It listens for requests on {address}.")
         else:
-            yield PermissionRequest(f"It calls {address}.", grants.covers_url(address), url=address)
+            text = f"It calls {address}."
+            yield PermissionRequest(("call", address), text, grants.covers_url(address), url=address)
     if reach.unconfined:
-        yield PermissionRequest(f"It {reach.unconfined}, outside the sandbox.", spec.kind in grants.sensors)
+        code = ("unconfined", spec.kind, _plugin_description(spec))
+        yield PermissionRequest(
+            code, f"It {reach.unconfined}, outside the sandbox.", spec.kind in grants.sensors
+        )
     for name in proposal.feeds:
-        yield PermissionRequest(f"Its signals go to your delivery {name}, which names it.")
+        yield PermissionRequest(("feed", name), f"Its signals go to your delivery {name}, which names it.")
 
 
 def _of_delivery(spec: AnySpec, grants: Grants) -> Iterator[PermissionRequest]:
     config = spec.config
     granted = spec.kind in grants.deliveries
     reach = config.reach()
+    code = ("deliver", spec.kind, _plugin_description(spec), reach.command)
     does = reach.unconfined or "acts on signals"
-    yield PermissionRequest(f"It {does}, outside the sandbox and with all your rights.", granted)
+    yield PermissionRequest(code, f"It {does}, outside the sandbox and with all your rights.", granted)
     for address in reach.network:
-        yield PermissionRequest(f"It calls {address}.", granted)
+        yield PermissionRequest(("call", address), f"It calls {address}.", granted)
     if config.sensors:
         source = f"{', '.join(config.sensors)}, also after an agent has changed its sensor of that name"
     else:
         source = "your own sensors, and what is emitted"
     types = f" of type {', '.join(config.on)}" if config.on else ""
-    yield PermissionRequest(f"It gets the signals{types} of {source}.", granted)
+    text = f"It gets the signals{types} of {source}."
+    yield PermissionRequest(("signals", tuple(config.sensors), tuple(config.on)), text, granted)
     if config.governor is None:
-        yield PermissionRequest("It has no budget of wakes.")
+        yield PermissionRequest(("no_budget",), "It has no budget of wakes.")
         return
     for key, is_looser in _BUDGET_LIMITS.items():
         value = getattr(config.governor, key)
         usual = getattr(GovernorSettings(), key)
         if is_looser(value, usual):
-            yield PermissionRequest(
-                f"Its budget of wakes is looser than usual: {key} is {value:g}, not {usual:g}."
-            )
+            text = f"Its budget of wakes is looser than usual: {key} is {value:g}, not {usual:g}."
+            yield PermissionRequest(("loose_budget", key, float(value)), text)
+
+
+def _plugin_description(spec: AnySpec) -> str:
+    """What a plug-in says that it does outside the sandbox, or "" if the words are Sensorium's own.
+
+    Nothing else tells what a plug-in does, so a change of its words needs a new approval.
+    """
+    reach = spec.config.reach
+    return "" if reach.__module__.startswith("sensorium.") else str(reach().unconfined)

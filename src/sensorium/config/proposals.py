@@ -19,6 +19,9 @@ from sensorium.system.files import Watched, write_whole
 from sensorium.system.locks import FileLock
 from sensorium.system.paths import Home, file_name
 
+DIGEST_FORMAT = 3
+"""The stored format in which approval digests last changed."""
+
 _UNUSED_SCRIPT_SECONDS = 3600.0
 
 
@@ -47,6 +50,8 @@ class Proposal:
     approved: str = ""
     """The approval digest that a person approved."""
     refused: bool = False
+    digest_format: int = DIGEST_FORMAT
+    """The format of `asked` and `approved`. `approval_migration` converts those of format 2."""
 
     def folder(self, scope: str) -> Path:
         """Where its relative paths start, and what it may read without approval."""
@@ -107,7 +112,7 @@ class Proposals:
 def _read(file: Path) -> tuple[str, ProposalsByName]:
     try:
         content = json.loads(file.read_bytes())
-        loaded = [load_record(Proposal, fields) for fields in content["proposals"]]
+        loaded = [load_record(Proposal, fields, digest_format=2) for fields in content["proposals"]]
         return content["scope"], {(each.section, each.name): each for each in loaded}
     except FileNotFoundError:
         return "", {}
