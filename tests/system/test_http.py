@@ -11,7 +11,8 @@ from email.utils import formatdate
 import pytest
 
 from sensorium.model.errors import BadInput
-from sensorium.system.http import Http, HttpError, Reply, check_url, retry_after, shown_url
+from sensorium.system.http import Http, HttpError, Reply, retry_after
+from sensorium.system.urls import check_url, shown_url
 from tests.cli_harness import TIMEOUT, need_program
 from tests.loopback import DROP, HANG, Answer, Loopback, free_port
 

@@ -20,14 +20,17 @@ from dataclasses import dataclass, replace
 from email.utils import mktime_tz, parsedate_tz
 from http.client import responses
 from typing import TYPE_CHECKING
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
 from sensorium.model.durations import show_duration
-from sensorium.model.errors import BadInput, SensoriumError
+from sensorium.model.errors import SensoriumError
 from sensorium.model.text import one_line
 from sensorium.pipeline.pick.markup import decode, decode_html, visible_text
 from sensorium.system.network import is_loopback, proxy_for, tls_context
+from sensorium.system.urls import check_url as check_url
+from sensorium.system.urls import origin as origin
+from sensorium.system.urls import shown_url as shown_url
 
 if TYPE_CHECKING:
     import httpx2
@@ -131,29 +134,6 @@ def retry_after(response: Reply, now: float) -> float:
     except (ValueError, OverflowError):
         return 0.0
     return min(wait, MAX_WAIT_SECONDS) if wait > 0 else 0.0
-
-
-def check_url(url: str) -> str:
-    """Return the URL without surrounding space, or raise `BadInput`. It suits a pydantic validator."""
-    url = url.strip()
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable():
-            return url
-    except ValueError:
-        pass
-    raise BadInput("must be a URL that starts with http:// or https://, such as http://localhost:8000/health")
-
-
-def shown_url(url: str) -> str:
-    """The URL without user, password, query and fragment, which is where credentials are put."""
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-
-
-def origin(url: str) -> tuple[str, str | None, int]:
-    parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 
 
 class Http:

@@ -2,6 +2,9 @@
 
 Events are only hints: they are missed on network file systems and in folders that do not exist yet, so the
 caller still polls.
+
+This is for config files. `disk.watching` does not suit them: its thread wakes for every write to a log in the
+same folder, and a project on a mount that hangs would block that thread for all `file` and `log` sensors.
 """
 
 import asyncio

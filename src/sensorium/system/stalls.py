@@ -3,6 +3,8 @@
 Nothing can interrupt such a system call. So `StallGuard.run` does the work in a thread, and the work marks
 each part that may hang as a `step`. When a step takes too long, its thread is abandoned and the work starts
 again in a new one. There that step raises `Stalled` at once, as it does until the old thread returns.
+
+Steps are single paths and entries, not whole projects, so that a script that hangs holds up no other sensor.
 """
 
 import threading
