@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+LOWEST := .venv/lowest
+TEST_TOOLS := cloudevents|hypothesis|pytest(-[a-z]+)?|slack-sdk|stripe
 
-.PHONY: demo test lint test-more-hosts bench soak pins
+.PHONY: demo test lint test-lowest test-more-hosts bench soak pins
 
 demo: .venv/installed
 	@$(BIN)/python examples/demo/demo.py
@@ -18,6 +20,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The kinds are where most libraries are used. Only the test tools keep their pinned versions.
+test-lowest: $(LOWEST)/installed
+	$(LOWEST)/bin/pytest --numprocesses 4 --dist worksteal -rs \
+		tests/sensors tests/deliveries/test_kinds.py tests/pipeline/test_markup.py
 
 test-more-hosts: .venv/installed-dev
 	tests/hosts/install_hosts.sh opencode gemini
@@ -41,4 +48,10 @@ pins:
 
 .venv/installed-dev: .venv/installed
 	$(INSTALL) --editable '.[dev]'
+	@touch $@
+
+$(LOWEST)/installed: .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	grep -E '^($(TEST_TOOLS))==' constraints.txt | $(BIN)/uv pip install --quiet --python $(LOWEST) \
+		--compile-bytecode --resolution lowest-direct --editable '.[calendar,mail,mqtt,notify]' --requirement -
 	@touch $@
