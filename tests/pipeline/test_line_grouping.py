@@ -88,6 +88,25 @@ def test_what_varies_among_many_values_is_noise(entries):
     assert len(set(one_by_one(entries))) <= grouping.MAX_NAMES + 1
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ERROR at 09:0{} it stopped",
+        "ERROR waited {} seconds",
+        "ERROR waited {}ms",
+        "ERROR request_id={} lost",
+    ],
+)
+def test_a_time_a_measurement_or_an_id_never_tells_events_apart(line):
+    assert len(set(one_by_one([line.format(1)] * 3 + [line.format(2)] * 3))) == 1
+
+
+@pytest.mark.parametrize("line", ["ERROR the {} step failed", "ERROR the step failed reason={}"])
+def test_an_ordinary_word_tells_up_to_15_events_apart(line):
+    entries = [line.format(name) for name in NAMES]
+    assert [len(together(entries[:count])) for count in (15, 16)] == [15, 1]
+
+
 def test_a_count_keeps_samples_of_what_varied():
     (change,) = together(
         [f"09:00:{n:02} Invalid user {name} from 10.0.0.{n}" for n, name in enumerate(NAMES)]
@@ -115,7 +134,8 @@ def test_errors_keep_the_keys_that_the_first_release_gave_them():
     structured = '{"time": "09:00:07", "level": "error", "msg": "no route"}'
     stack = "TypeError: x is null\n    at load (/srv/app.js:1:39)"
     known = [shape(plain), shape(structured), shape("TypeError: x is null")]
-    changes = together([plain, structured, stack], LineGrouper({}, set(known)))
+    migrated = {f"legacy:{key}": {"frame": "", "prose": [], "places": []} for key in known}
+    changes = together([plain, structured, stack], LineGrouper(migrated))
     assert [change.key for change in changes] == [shape(change.wording) for change in changes] == known
 
 

@@ -4,6 +4,7 @@ import json
 import pytest
 
 from sensorium import Runtime
+from sensorium.journal.migrations.v3_feed_and_github import converted
 from sensorium.sensors.feed import Feed
 from sensorium.testing import ManualClock
 from tests.loopback import Answer
@@ -247,7 +248,9 @@ async def test_items_seen_by_0_1_0_stay_known_also_if_it_garbled_them(server, ru
     class Upgraded(Feed):
         async def init(self, context):
             await super().init(context)
-            return {"about": stored(url), "seen": seen, "validators": {"if-none-match": "a"}, "output": ""}
+            return converted(
+                {"about": stored(url), "seen": seen, "validators": {"if-none-match": "a"}, "output": ""}
+            )
 
     await runtime.start(Upgraded(feed=url, interval=10))
     await runtime.clock.advance(15)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from sensorium.sensors.github.sensor import GitHub
+from sensorium.journal.migrations.v3_feed_and_github import converted
+from sensorium.sensors.github import GitHub
 from tests.loopback import Answer
 from tests.sensors.github.fake_github import A, B, told
 
@@ -144,7 +145,7 @@ async def test_state_from_0_1_0_carries_over_and_wakes_nobody(hub, runtime, conc
 
     class Upgraded(GitHub):
         async def init(self, context):
-            return await super().init(context) | saved
+            return converted(await super().init(context) | saved)
 
     await runtime.start(Upgraded(github="o/r#7", base_url=hub.url(), token="GH"))
     await hub.poll(4)

@@ -48,6 +48,8 @@ MAX_SAMPLES = 10
 _MAX_COMPARED = 50
 _MAX_VALUE_CHARS = 100
 _NAMES_SHOWN = 3
+_LEGACY = "legacy:"
+"""Starts the name of an empty tally that a migration made for an existing key, which its error keeps."""
 
 
 @dataclass(slots=True)
@@ -89,8 +91,8 @@ class LineGrouper:
     """The last stage for lines: turns a sensor's entries into keyed changes."""
 
     def __init__(self, saved: Mapping[str, Any], known_keys: Container[str] = ()) -> None:
-        """`saved` is all that `take_changes` gave, merged. An error in `known_keys` keeps that key."""
-        self._known_keys = known_keys
+        """`saved` is the merged output of `take_changes`. `known_keys` is ignored."""
+        self._has_legacy_keys = any(name.startswith(_LEGACY) for name in saved)
         self._tallies: dict[str, _Tally] = {}  # The least recently used comes first.
         self._by_half: dict[tuple[str, ...], deque[str]] = {}
         self._changed: set[str] = set()
@@ -168,10 +170,11 @@ class LineGrouper:
         return tally
 
     def _base_key(self, alike: _Alike, entry: str) -> str:
-        if not alike.noisy_words and self._known_keys:
-            known = shape(summarize(entry).plain)
-            if known in self._known_keys:
-                return known
+        if self._has_legacy_keys and not alike.noisy_words:
+            key = shape(summarize(entry).plain)
+            if _LEGACY + key in self._tallies:
+                self._use(_LEGACY + key)
+                return key
         return fit_key(masked(alike.layout.starred(alike.noisy_words)))
 
     def _use(self, name: str, frame: str = "", prose: Sequence[str] = ()) -> _Tally:

@@ -51,8 +51,7 @@ class Feed(FetchingSensor):
         about = short_hash(self.config.url)
         before = state if state and state["about"] == about else {}
         facts: list[Signal] = []
-        # State from 0.1.0 has no `most`, and no hashes of content, which only a whole reply can supply.
-        if reply := await self.fetch_changed(before["validators"] if "most" in before else {}):
+        if reply := await self.fetch_changed(before.get("validators", {})):
             state, facts = await call(self._read, reply, before)
             state |= {"about": about, "validators": reply.validators}
         return state, [*map(Emit, facts), Record(state["output"])]
@@ -63,9 +62,8 @@ class Feed(FetchingSensor):
         oldest_first = sorted(feed.items, key=lambda item: item.time, reverse=True)[::-1]
         items = {hashes_of(item): item for item in oldest_first}
         seen = set(before.get("seen", ()))
-        if before and "most" not in before:
-            seen |= _seen_under_guessed_encoding(reply, feed.items, seen)
-            seen |= {hashes.titled for hashes in items}  # Its titles are unknown, so none counts as new.
+        if before.get("rehash"):
+            seen |= _rehashed(reply, feed.items, seen)
         new = new_items(list(items), seen) if before else {}
         by_id = {item_id: items[hashes] for hashes, item_id in new.items()}
         facts = [self._fact(item_id, item, title, reply.url) for item_id, item in by_id.items()]
@@ -73,7 +71,7 @@ class Feed(FetchingSensor):
         output = f"{title or self.shown}: {len(items)} items"
         if items:
             output += f"; the newest is: {self._headline(oldest_first[-1])}"
-        most = max(before.get("most", len(seen) // 2), len(items))
+        most = max(before.get("most", 0), len(items))
         present = sorted({each for hashes in items for each in hashes})
         remembered = list(dict.fromkeys([*present, *before.get("seen", ())]))
         room = len(Hashes._fields) * (most + REMEMBERED)
@@ -103,15 +101,16 @@ class Feed(FetchingSensor):
         return cut(" ".join(self.mask(text.plain()).split()), limit)
 
 
-def _seen_under_guessed_encoding(reply: Reply, items: list[Item], seen: set[str]) -> set[str]:
-    """Migrate state from 0.1.0, which let feedparser guess the encoding, and hashed any garbled names."""
-    try:
-        garbled = parse_xml(reply.body.removeprefix(BOM_UTF8).lstrip(), reply.charset).items
-    except BadInput:
-        return set()
-    return {
-        ours
-        for old, item in zip(garbled, items, strict=False)
-        for theirs, ours in zip(hashes_of(old), hashes_of(item), strict=True)
-        if theirs in seen and len(garbled) == len(items)
-    }
+def _rehashed(reply: Reply, items: list[Item], seen: set[str]) -> set[str]:
+    """The hashes that a migrated state lacks, which only the first reply after the migration can supply.
+
+    That state has no hashes of titles, and its items were hashed in an encoding that feedparser guessed.
+    """
+    current = [hashes_of(item) for item in items]
+    found = {hashes.titled for hashes in current}
+    with suppress(BadInput):
+        guessed = parse_xml(reply.body.removeprefix(BOM_UTF8).lstrip(), reply.charset).items
+        if len(guessed) == len(items):
+            for item, hashes in zip(guessed, current, strict=True):
+                found |= {new for old, new in zip(hashes_of(item), hashes, strict=True) if old in seen}
+    return found

@@ -18,12 +18,13 @@ async def poll_pull_request(repository: Repository, comments: Comments) -> list[
     facts: list[Signal] = []
     if pull["state"] == "open":
         commit = pull["head"]["sha"]
-        upgraded = _upgrade(state, commit)
-        news = await check_news(
-            repository, commit, state.get("checks", {}), url=pull["html_url"], base=pull["base"]["ref"]
-        )
+        before = state.get("checks", {})
+        is_migrated = bool(before) and before["commit"] is None
+        if is_migrated:
+            before = before | {"commit": commit}
+        news = await check_news(repository, commit, before, url=pull["html_url"], base=pull["base"]["ref"])
         state["checks"] = news.state
-        facts += map(_quiet_if_unknown_to_0_1_0, news.facts) if upgraded else news.facts
+        facts += map(_inform_unless_failure, news.facts) if is_migrated else news.facts
         facts += _conflict(repository, pull)
     with repository.unless_forbidden("the reviews and comments"):
         facts[:0] = await comments.news(repository, pull)
@@ -54,16 +55,7 @@ def _ending(repository: Repository, pull: Any) -> Signal:
     return repository.fact(kind, str(pull.get("closed_at")), f"{text}: {pull['title']}", pull["html_url"])
 
 
-def _upgrade(state: dict[str, Any], commit: str) -> bool:
-    """Migrate state from 0.1.0, which kept the keys of failed checks and conflicts in one list."""
-    if (troubles := state.pop("troubles", None)) is None:
-        return False
-    state["checks"] = {"commit": commit, "since": state["began"], "failed": troubles, "passed": False}
-    state["conflict"] = commit if f"conflict/{commit}" in troubles else None
-    return True
-
-
-def _quiet_if_unknown_to_0_1_0(fact: Signal) -> Signal:
-    """Only inform of what 0.1.0 did not track. It may be old, and an upgrade must wake nobody."""
-    unknown = fact.type == "github.checks.passed" or fact.id.endswith("/approval")
-    return replace(fact, attention=Attention.INFORM) if unknown else fact
+def _inform_unless_failure(fact: Signal) -> Signal:
+    """A migrated state lists only failures. Any other result may be old, so it must not wake."""
+    may_be_old = fact.type == "github.checks.passed" or fact.id.endswith("/approval")
+    return replace(fact, attention=Attention.INFORM) if may_be_old else fact
