@@ -4,7 +4,6 @@ import psutil
 import pytest
 
 from sensorium import Runtime
-from sensorium.sensors import stream
 from sensorium.sensors.contract import Context
 from sensorium.sensors.stream import Stream
 from sensorium.system.confinement import sandbox
@@ -137,7 +136,7 @@ async def test_a_crash_loop_backs_off_and_gives_one_notice_and_one_recovery(runt
             (project / "ok").touch()
         await runtime.clock.advance(0.5)
     await eventually(lambda: starts(project) == 7)
-    await runtime.clock.advance(stream.STEADY)
+    await runtime.clock.advance(30)
     failed, recovered = runtime.stored()
     assert "exit status 2; last line: refused" in failed.summary and recovered.type == "sensor.recovered"
 

@@ -34,8 +34,15 @@ async def hook(runtime, port):
     return await runtime.start(Webhook(webhook=port, secret="HOOK", max_size=20_000))
 
 
-def facts_of(headers, body):
-    return events_of(headers, body, payload_of(headers, body))
+@pytest.fixture
+def posted(runtime, hook, client):
+    """Posts an authentic request, and returns the signals that are then stored."""
+
+    async def post(headers, body):
+        assert (await client.post("/", headers=BEARER | headers, content=body)).status_code == 200
+        return runtime.stored()
+
+    return post
 
 
 def standard(body, delivery="msg_1", key=SECRET, age=0):
@@ -143,20 +150,20 @@ async def test_cloud_events_keep_their_type_and_cannot_be_urgent_or_carry_a_note
     ]
 
 
-def test_a_structured_cloud_event_may_repeat_its_attributes_as_headers():
+async def test_a_structured_cloud_event_may_repeat_its_attributes_as_headers(posted):
     event = Signal("a.b", {"n": 1}, "new order", id="1", source="s").to_json()
     headers = BINARY_MODE | {"content-type": "Application/CloudEvents+JSON"}
-    (fact,) = facts_of(headers, json.dumps(event).encode())
+    (fact,) = await posted(headers, json.dumps(event).encode())
     assert (fact.summary, fact.data) == ("new order", {"n": 1})
 
 
-def test_a_cloud_events_headers_may_be_quoted():
-    (fact,) = facts_of(BINARY_MODE | {"ce-type": '"a.b"', "ce-subject": r'"a \"b\" %25"'}, b"")
+async def test_a_cloud_events_headers_may_be_quoted(posted):
+    (fact,) = await posted(BINARY_MODE | {"ce-type": '"a.b"', "ce-subject": r'"a \"b\" %25"'}, b"")
     assert (fact.type, fact.subject) == ("a.b", 'a "b" %')
 
 
-def test_a_cloud_event_keeps_data_that_is_no_text():
-    (fact,) = facts_of(BINARY_MODE | {"content-type": "application/protobuf"}, b"\x08\xff\x01")
+async def test_a_cloud_event_keeps_data_that_is_no_text(posted):
+    (fact,) = await posted(BINARY_MODE | {"content-type": "application/protobuf"}, b"\x08\xff\x01")
     assert base64.b64decode(fact.data["data_base64"]) == b"\x08\xff\x01"
 
 
@@ -302,7 +309,8 @@ def test_any_payload_gives_facts_or_a_clear_refusal(payload, headers, as_event):
     if as_event and isinstance(payload, dict):
         payload = {"specversion": "1.0", "id": "1", "source": "s", "type": "t"} | payload
     try:
-        facts = facts_of(headers, json.dumps(payload).encode())
+        body = json.dumps(payload).encode()
+        facts = events_of(headers, body, payload_of(headers, body))
     except BadInput:
         return
     assert facts
