@@ -42,12 +42,12 @@ def zeroed(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def masked(zeroed_text: str) -> str:
-    """Replace each run of what varies by one `#`."""
+    """Replace each run of numbers, ids and dates by one `#`."""
     return _RUN.sub("#", " ".join(_VARYING.sub("#", zeroed_text).split()))
 
 
 def fit_key(text: str) -> str:
-    """Shorten a key, but keep it apart from one that differs only after a long common start."""
+    """Truncate a long key, adding a checksum so that keys with a common prefix stay distinct."""
     if len(text) <= MAX_KEY_CHARS:
         return text
     return f"{text[: MAX_KEY_CHARS - 9]}…{crc32(text.encode(errors='replace')):08x}"

@@ -14,12 +14,11 @@ from sensorium.model.errors import BadInput
 from sensorium.model.material import Gives
 from sensorium.model.signals import Signal
 from sensorium.sensors.contract import Context, Sensor
-from sensorium.sensors.parts.local_time import show_time, time_zone
+from sensorium.sensors.parts.local_time import MAX_SLEEP_SECONDS, show_time, time_zone
 from sensorium.system.execution import Reach
 
 DUE = "at.due"
 
-_MAX_SLEEP_SECONDS = 60.0  # Timers do not follow the wall clock when it jumps, so it is read this often.
 _LATE_SECONDS = 120.0
 
 
@@ -69,17 +68,17 @@ class At(Sensor):
         return state, [Record(f"due {show_time(self._due)}"), *directives]
 
     async def handle_event(self, event: Any, state: Any) -> tuple[Any, list[Directive]]:
-        told = {"told": self._due.timestamp()}
-        if state == told:
+        fired = {"told": self._due.timestamp()}
+        if state == fired:
             return state, [Retire()]
         late = self.context.clock.now() - self._due.timestamp()
         if late < 0:
-            return state, [Schedule(min(-late, _MAX_SLEEP_SECONDS), name="due")]
+            return state, [Schedule(min(-late, MAX_SLEEP_SECONDS), name="due")]
         when = show_time(self._due)
         summary = self.config.message or f"it is {when}"
         if late > _LATE_SECONDS:
             summary = f"{self.config.message or 'a reminder'} (due {when}, {show_duration(late)} ago)"
-        return told, [Emit(Signal(DUE, {"due": self._due.isoformat()}, summary)), Retire()]
+        return fired, [Emit(Signal(DUE, {"due": self._due.isoformat()}, summary)), Retire()]
 
 
 KIND = At

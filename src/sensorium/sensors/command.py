@@ -15,7 +15,7 @@ from sensorium.sensors.parts.pipes import reporting_statuses, with_early_failure
 from sensorium.system.children.outcome import Finished, end_of
 from sensorium.system.children.process import MAX_OUTPUT_BYTES, CannotStart
 
-_NOT_RUN = (126, 127)  # What a shell answers for a program that it cannot find or start.
+_NOT_RUN = (126, 127)  # The exit statuses for a program that the shell cannot find or start.
 
 
 class Command(PollingSensor):
@@ -72,8 +72,8 @@ class Command(PollingSensor):
         if done.status:
             return [self._launcher.record(text), Fail(done.reason(secrets))]
         if not text and not self.config.each:
-            said = end_of(done.stderr, 300, secrets)
-            return [Fail(f"the command printed nothing{': ' if said else ''}{said}")]
+            detail = end_of(done.stderr, 300, secrets)
+            return [Fail(f"the command printed nothing{': ' if detail else ''}{detail}")]
         return [self._launcher.record(text), Emit(Document(text))]
 
     def _status(self, done: Finished) -> list[Directive]:
@@ -86,9 +86,9 @@ class Command(PollingSensor):
         message = f"{self.config.command_name()} succeeds"
         if not done.ok:
             cause = find_cause(self._launcher.masker.text(f"{printed}\n{done.stderr}"))
-            said = cause or end_of(stderr or stdout, 300)
-            message = f"{self.config.command_name()} failed, {done.how}{': ' if said else ''}{said}"
-        # A monitoring plug-in goes from 1, a warning, to 2, critical. A new severity is told again.
+            detail = cause or end_of(stderr or stdout, 300)
+            message = f"{self.config.command_name()} failed, {done.how}{': ' if detail else ''}{detail}"
+        # A monitoring plug-in goes from 1, a warning, to 2, critical. A new severity fires again.
         data = {"status": done.status} | ({"severity": done.status} if done.status else {})
         return [
             self._launcher.record(f"{stdout}\n{stderr}".strip()),

@@ -11,12 +11,11 @@ from sensorium.model.directives import Directive, Emit, Record, Schedule
 from sensorium.model.material import Gives
 from sensorium.model.signals import Signal
 from sensorium.sensors.contract import Context, Sensor
-from sensorium.sensors.parts.local_time import show_time, time_zone
+from sensorium.sensors.parts.local_time import MAX_SLEEP_SECONDS, show_time, time_zone
 from sensorium.system.execution import Reach
 
 DUE = "cron.due"
 
-_MAX_SLEEP_SECONDS = 60.0  # Timers do not follow the wall clock when it jumps, so it is read this often.
 _MAX_COUNTED = 1000
 
 
@@ -48,9 +47,9 @@ class Cron(Sensor):
 
     def init(self, context: Context) -> Any:
         self._zone = time_zone(self.config.timezone)
-        about = [self.config.cron, self.config.timezone, context.generation]
-        resumed = context.saved and context.saved["about"] == about
-        state = context.saved if resumed else {"about": about, "after": context.clock.now()}
+        identity = [self.config.cron, self.config.timezone, context.generation]
+        resumed = context.saved and context.saved["about"] == identity
+        state = context.saved if resumed else {"about": identity, "after": context.clock.now()}
         state, directives = self.handle_event(None, state)
         upcoming = next(self._times(state["after"]))
         return state, [Record(f"next due {show_time(upcoming)}"), *directives]
@@ -58,26 +57,26 @@ class Cron(Sensor):
     def handle_event(self, event: Any, state: Any) -> tuple[Any, list[Directive]]:
         now = self.context.clock.now()
         after = state["after"]
-        if after - now > self._longest_hold():
+        if after - now > self._max_clock_setback():
             after = now
         passed = list(islice(takewhile(lambda t: t.timestamp() <= now, self._times(after)), _MAX_COUNTED))
         directives: list[Directive] = []
         if passed:
             directives.append(Emit(self._signal(passed, now)))
             after = now
-        delay = min(next(self._times(after)).timestamp() - now, _MAX_SLEEP_SECONDS)
+        delay = min(next(self._times(after)).timestamp() - now, MAX_SLEEP_SECONDS)
         return state | {"after": after}, [*directives, Schedule(delay, name="due")]
 
     def _times(self, after: float) -> Iterator[datetime]:
         return cron_times(self.config.cron, after, self._zone)
 
-    def _longest_hold(self) -> float:
-        """How far the clock may be set back with no time firing twice. An hourly job just goes on."""
+    def _max_clock_setback(self) -> float:
+        """How far the clock may be set back without firing twice. An hourly job follows the new time."""
         return 60 if self.config.cron.split()[-4].startswith("*") else 3 * 3600
 
     def _signal(self, passed: list[datetime], now: float) -> Signal:
         due = passed[0]
-        late = len(passed) > 1 or now - due.timestamp() > 2 * _MAX_SLEEP_SECONDS
+        late = len(passed) > 1 or now - due.timestamp() > 2 * MAX_SLEEP_SECONDS
         when = show_time(due)
         summary = self.config.message or f"scheduled for {when}"
         if late:

@@ -1,4 +1,4 @@
-"""`@sensor`: makes a sensor of a function."""
+"""`@sensor`: turns a function into a sensor class."""
 
 import inspect
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -15,7 +15,7 @@ from sensorium.sensors.contract import Context, PollingSensor, Sensor
 from sensorium.system.threads import call
 
 _ENDED = object()
-_AGAIN = object()
+_RESTART = object()
 
 
 class _Polled(PollingSensor):
@@ -39,8 +39,8 @@ class _Streamed(Sensor):
 
     async def handle_event(self, event: Any, state: None) -> tuple[None, list[Directive]]:
         if event is _ENDED:
-            return None, [Schedule(self.config.interval, _AGAIN)]
-        return None, [Listen(self._items())] if event is _AGAIN else _directives(event)
+            return None, [Schedule(self.config.interval, _RESTART)]
+        return None, [Listen(self._items())] if event is _RESTART else _directives(event)
 
     async def _items(self) -> AsyncIterator[Any]:
         items = self.function(*_arguments(self.function, self.context))
@@ -59,9 +59,9 @@ def sensor(**settings: Any) -> Callable[[Callable[..., Any]], type[Sensor]]: ...
 def sensor(function: Callable[..., Any] | None = None, /, **settings: Any) -> Any:
     """Make a `Sensor` class that polls a function, or that follows an async generator.
 
-    A number or a text is a value, a bool is a condition, and None is nothing to tell. Readings, directives
-    and lists of them stand as they are. The function may take the `Context`. `settings` are the defaults of
-    the class's own, such as `interval` and `above`.
+    A number or a text is a value, a bool is a condition, and None reports nothing. Readings, directives
+    and lists of them are passed on unchanged. The function may take the `Context`. `settings` are defaults
+    for the class's settings, such as `interval` and `above`.
     """
     if function is None:
         return lambda function: sensor(function, **settings)

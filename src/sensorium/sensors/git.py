@@ -4,7 +4,7 @@ Even `git status` runs programs that a repository's own settings name: a file mo
 fetch of missing objects, and all of these again in each submodule. Where the folder is not trusted, each
 is switched off.
 
-Each signal's `changed_at` says when its changes were made, so that a conversation can be spared its own.
+Each signal's `changed_at` says when its changes were made, so a conversation can skip its own changes.
 """
 
 import os
@@ -43,19 +43,19 @@ _NAMES_SHOWN = 5
 _MAX_TIMES = 20
 
 
-class _Absent(SensoriumError):
+class _NoRepository(SensoriumError):
     """There is no git, or no repository."""
 
 
 @dataclass(frozen=True)
-class _Evidence:
+class _ChangedFiles:
     """The files whose times say when a change was made."""
 
     in_git_dir: Sequence[str] = ()
     cleaned: Sequence[str] = ()
-    """With `in_git_dir`, files of which the newest dates the change."""
+    """The newest of these files and of `in_git_dir` gives the time of the change."""
     dirtied: Sequence[str] = ()
-    """Files of which each is a change of its own."""
+    """Each of these files gives a time of its own."""
 
     def times(self, git_dir: Path, top: Path) -> list[float]:
         own = [git_dir / name for name in self.in_git_dir if os.path.exists(git_dir / name)]
@@ -112,12 +112,14 @@ class Git(PollingSensor):
             now, dirty = await self._status()
             changes = await self._compare(state, now, dirty) if state else []
         except SensoriumError as error:
-            if isinstance(error, _Absent) and self._folder.resolve() == self.context.folder.resolve():
+            if isinstance(error, _NoRepository) and self._folder.resolve() == self.context.folder.resolve():
                 return state, [Record(f"nothing to watch: {error}")]
             return state, [Fail(f"{self._folder}: {error}")]
         self._dirty = dirty
-        said = Record(f"watching {_text(now['branch'])}, with {_count(len(dirty), 'dirty file')}")
-        return now, [said, *map(Emit, changes)]
+        record = Record(
+            f"watching {_without_surrogates(now['branch'])}, with {_count(len(dirty), 'dirty file')}"
+        )
+        return now, [record, *map(Emit, changes)]
 
     async def _status(self) -> tuple[dict[str, Any], list[str]]:
         options = []
@@ -140,43 +142,45 @@ class Git(PollingSensor):
                 dirty.append(line.split(" ", fields)[-1])
         ahead, behind = (abs(int(count)) for count in headers.get("ab", "0 0").split())
         now = {"folder": str(self._folder), "branch": headers["head"], "head": headers["oid"]}
-        return now | {"ahead": ahead, "behind": behind, "dirty": list(map(_mark, dirty))}, dirty
+        return now | {"ahead": ahead, "behind": behind, "dirty": list(map(_path_hash, dirty))}, dirty
 
     async def _compare(self, old: dict[str, Any], now: dict[str, Any], dirty: list[str]) -> list[Change]:
         branch = now["branch"]
-        found: list[tuple[float, str, _Evidence]] = []
-        head = _Evidence(in_git_dir=("HEAD", "logs/HEAD"))
+        found: list[tuple[float, str, _ChangedFiles]] = []
+        head = _ChangedFiles(in_git_dir=("HEAD", "logs/HEAD"))
         if branch != old["branch"]:
             found.append((3.0, f"branch changed from {old['branch']} to {branch}", head))
         else:
             if now["head"] != old["head"]:
-                found.append((2.0, await self._moved(branch, old["head"], now["head"]), head))
+                found.append((2.0, await self._describe_head_change(branch, old["head"], now["head"]), head))
             if now["behind"] > old["behind"]:
                 message = f"upstream is {_count(now['behind'], 'commit')} ahead of {branch}"
-                found.append((2.0, message, _Evidence(in_git_dir=("FETCH_HEAD", "logs/HEAD"))))
+                found.append((2.0, message, _ChangedFiles(in_git_dir=("FETCH_HEAD", "logs/HEAD"))))
             if now["ahead"] > old["ahead"]:
                 found.append((1.0, f"{branch} has {_count(now['ahead'], 'unpushed commit')}", head))
         known = set(old["dirty"])
-        if fresh := [path for path in dirty if _mark(path) not in known]:
+        if fresh := [path for path in dirty if _path_hash(path) not in known]:
             names = ", ".join(fresh[:_NAMES_SHOWN]) + (", …" if fresh[_NAMES_SHOWN:] else "")
             found.append(
-                (2.0, f"{_count(len(fresh), 'newly dirty file')}: {names}", _Evidence(dirtied=fresh))
+                (2.0, f"{_count(len(fresh), 'newly dirty file')}: {names}", _ChangedFiles(dirtied=fresh))
             )
         elif known and not dirty:
-            found.append((1.0, "the working tree is clean again", _Evidence(("index",), self._dirty)))
+            found.append((1.0, "the working tree is clean again", _ChangedFiles(("index",), self._dirty)))
         if not found:
             return []
         git_dir = Path((await self._git("rev-parse", "--absolute-git-dir")).removesuffix("\n"))
         top = Path((await self._git("rev-parse", "--show-toplevel")).removesuffix("\n"))
-        data = {"branch": _text(branch), "head": now["head"]}
+        data = {"branch": _without_surrogates(branch), "head": now["head"]}
         return [
             Change(
-                magnitude, _text(message), data=data | {"changed_at": await call(files.times, git_dir, top)}
+                magnitude,
+                _without_surrogates(message),
+                data=data | {"changed_at": await call(files.times, git_dir, top)},
             )
             for magnitude, message, files in found
         ]
 
-    async def _moved(self, branch: str, old: str, new: str) -> str:
+    async def _describe_head_change(self, branch: str, old: str, new: str) -> str:
         if new != "(initial)":
             since = [] if old == "(initial)" else [f"^{old}"]
             if count := int(await self._git("rev-list", "--count", "--ignore-missing", new, *since, "--")):
@@ -185,22 +189,22 @@ class Git(PollingSensor):
 
     async def _git(self, *words: str) -> str:
         if not (git := shutil.which("git", path=self._environment["PATH"])):
-            raise _Absent("git is not installed")
+            raise _NoRepository("git is not installed")
         argv = [git, "--no-pager", *words]
         done = await run_child(argv, cwd=self._folder, env=self._environment, timeout=self.config.timeout)
         if "not a git repository" in done.stderr or "must be run in a work tree" in done.stderr:
-            raise _Absent("it is not in a git working tree")
+            raise _NoRepository("it is not in a git working tree")
         if not done.ok:
             raise SensoriumError(f"git failed: {done.reason()}")
         return done.stdout.decode(errors="surrogateescape")
 
 
-def _mark(path: str) -> int:
-    """A short stand-in for a dirty file, which keeps the state small."""
+def _path_hash(path: str) -> int:
+    """A checksum of a dirty file's path, which keeps the state small."""
     return crc32(path.encode(errors="surrogateescape"))
 
 
-def _text(text: str) -> str:
+def _without_surrogates(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 

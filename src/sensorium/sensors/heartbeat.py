@@ -43,8 +43,8 @@ class Heartbeat(Sensor):
         began = context.saved["began"] if context.saved and context.saved["period"] == self._period else now
         delay = self._period - (now - began) % self._period
         self._due = context.clock.steady() + delay
-        said = Record(f"beats every {show_duration(self._period)}")
-        return {"period": self._period, "began": began}, [said, Schedule(delay, name="beat")]
+        record = Record(f"beats every {show_duration(self._period)}")
+        return {"period": self._period, "began": began}, [record, Schedule(delay, name="beat")]
 
     async def handle_event(self, event: Any, state: Any) -> Any:
         clock = self.context.clock

@@ -32,30 +32,31 @@ from sensorium.system.execution import Reach
 
 UNMATCHED = "log.unmatched"
 
-_TIME_TO_APPEAR = 600.0
-_SWEEP = 1.0 if sys.platform == "darwin" else 30.0  # macOS tells nothing while the writer has the file open.
-_ROTATED_POLL = 1.0
-_ROTATED_KEPT = 60.0  # A writer keeps to the old file until it is told to reopen.
-_ROUND_SECONDS = 0.1
-_ROUND_ENTRIES = 10_000
+_SECONDS_TO_APPEAR = 600.0
+# macOS sends no event while the writer has the file open.
+_RESCAN_SECONDS = 1.0 if sys.platform == "darwin" else 30.0
+_ROTATED_POLL_SECONDS = 1.0
+_ROTATED_KEPT_SECONDS = 60.0  # A writer appends to the rotated file until it reopens the log.
+_PASS_SECONDS = 0.1
+_PASS_ENTRIES = 10_000
 _LAST_LINES = 5
 
 
 @dataclass
-class _Round:
-    """What one event reads. It is bounded, so that a flood is stored in steps and takes little memory."""
+class _ReadPass:
+    """The result of one event's reads. It is bounded, so a flood is stored in steps with little memory."""
 
     directives: list[Directive] = field(default_factory=list)
     waits: list[float] = field(default_factory=list)
-    """The times after which to read on."""
+    """The delays after which to read again."""
     grew: bool = False
     is_gathering: bool = False
     used: int = 0
     entries: int = 0
-    deadline: float = field(default_factory=lambda: time.monotonic() + _ROUND_SECONDS)
+    deadline: float = field(default_factory=lambda: time.monotonic() + _PASS_SECONDS)
 
     def has_room(self) -> bool:
-        return not self.used or (self.entries < _ROUND_ENTRIES and time.monotonic() < self.deadline)
+        return not self.used or (self.entries < _PASS_ENTRIES and time.monotonic() < self.deadline)
 
 
 class Log(Sensor):
@@ -93,8 +94,8 @@ class Log(Sensor):
     def init(self, context: Context) -> Any:
         self.terminate(None)
         self._path = path = self.config.log[0]
-        self._about = [str(path), context.generation]
-        saved = context.saved if context.saved and context.saved["about"] == self._about else {}
+        self._identity = [str(path), context.generation]
+        saved = context.saved if context.saved and context.saved["about"] == self._identity else {}
         self._logs = logs = (GlobbedLogs if split_glob(path)[1] else SingleLog)(path, saved, context)
         self._readers: WeakKeyDictionary[Cursor, LineReader] = WeakKeyDictionary()
         self._ending = (b"", "utf-8")
@@ -103,7 +104,7 @@ class Log(Sensor):
         self._missing_since: float | None = saved.get("missing_since") if saved else context.clock.now()
         limit = self.config.silent_for
         self._silence = Silence(limit, path.name, context.clock, saved) if limit else None
-        state = saved or {"about": self._about, "missing_since": self._missing_since}
+        state = saved or {"about": self._identity, "missing_since": self._missing_since}
         state, directives = self.handle_event(None, state)
         return state, [Record(f"following {path} {logs.describe()}"), *directives, Listen(logs.watch.hints())]
 
@@ -113,13 +114,13 @@ class Log(Sensor):
             tails = self._logs.look(event)
         except OSError as error:
             reason = f"cannot read {self._path}: {error.strerror or error}"
-            return state, [Fail(reason), Schedule(_SWEEP / 3, name="sweep")]
+            return state, [Fail(reason), Schedule(_RESCAN_SECONDS / 3, name="sweep")]
         end_before = self._end
         found = self._read(tails)
         directives = found.directives
         waits = found.waits
         directives += self._check_missing()
-        state = {"about": self._about, "missing_since": self._missing_since, **self._logs.saved()}
+        state = {"about": self._identity, "missing_since": self._missing_since, **self._logs.saved()}
         if silence := self._silence:
             # After a restart an unfinished last line is read again, which is no sign of life.
             heard = found.grew and not (event is None and self._end == end_before)
@@ -135,7 +136,7 @@ class Log(Sensor):
         if waits:
             directives.append(Schedule(min(waits), READ_ON, READ_ON))
         if event in (None, "tick"):
-            directives.append(Schedule(max(_SWEEP, len(self._logs) / 500), name="sweep"))
+            directives.append(Schedule(max(_RESCAN_SECONDS, len(self._logs) / 500), name="sweep"))
         return state, directives
 
     def terminate(self, state: Any) -> None:
@@ -143,10 +144,10 @@ class Log(Sensor):
             self._logs.close()
 
     def _check_missing(self) -> list[Directive]:
-        """Tell of a path that looks mistyped. A log that has once existed may come and go."""
+        """Report a path that looks mistyped. A log that has once existed may come and go."""
         if self._logs:
             self._missing_since = None
-        if self._missing_since is None or self.context.clock.now() - self._missing_since < _TIME_TO_APPEAR:
+        if self._missing_since is None or self.context.clock.now() - self._missing_since < _SECONDS_TO_APPEAR:
             return []
         start, glob = split_glob(self._path)
         folder = start if glob else start.parent
@@ -156,11 +157,11 @@ class Log(Sensor):
         if not (glob and (names := _visible_names(folder))):
             return []
         self._missing_since = None
-        summary = f"{self._path} has matched no file in {show_duration(_TIME_TO_APPEAR)}; its folder has "
+        summary = f"{self._path} has matched no file in {show_duration(_SECONDS_TO_APPEAR)}; its folder has "
         return [Notice(Signal(UNMATCHED, summary=summary + one_line(", ".join(names[:5]), 200)))]
 
-    def _read(self, tails: list[Tail]) -> _Round:
-        found = _Round()
+    def _read(self, tails: list[Tail]) -> _ReadPass:
+        found = _ReadPass()
         for tail in tails:
             found.directives += map(_unread_notice, tail.unread_rotations)
             tail.unread_rotations.clear()
@@ -169,13 +170,16 @@ class Log(Sensor):
                     found.waits.append(0)
                     break  # A newer file waits until the older one is read.
                 if cursor is not tail.current:
-                    found.waits.append(_ROTATED_POLL)
-                    if cursor.descriptor is None or self._reader(tail, cursor).quiet_for() > _ROTATED_KEPT:
+                    found.waits.append(_ROTATED_POLL_SECONDS)
+                    if (
+                        cursor.descriptor is None
+                        or self._reader(tail, cursor).quiet_for() > _ROTATED_KEPT_SECONDS
+                    ):
                         tail.drop(cursor)
         return found
 
-    def _read_to_end(self, tail: Tail, cursor: Cursor, found: _Round) -> bool:
-        """Return False if the round has no room for the rest."""
+    def _read_to_end(self, tail: Tail, cursor: Cursor, found: _ReadPass) -> bool:
+        """Return False if the pass reached its limit before the end of the file."""
         reader = self._reader(tail, cursor)
         while found.has_room():
             if has_grown := cursor.read():
@@ -200,7 +204,7 @@ class Log(Sensor):
             found.is_gathering |= taken.is_gathering
             found.used += taken.used
             found.entries += taken.entries
-            if taken.wait == 0:  # The reader has had enough for one step.
+            if taken.wait == 0:  # The reader reached its limit for one step.
                 found.deadline = 0.0
             elif not is_full:
                 found.waits += [] if taken.wait is None else [taken.wait]

@@ -20,9 +20,11 @@ from sensorium.system.children import watchdog
 from sensorium.system.execution import Reach
 
 _FULL_SCAN_EVERY = 30
-_OUR_COMMAND = re.compile(r"(?:\S*python\S* (?:-\w+ )*)?(?:\S*/)?sensorium(?:-hook|(?:\.\w+)*)(?: |$)", re.I)
+_SENSORIUM_COMMAND = re.compile(
+    r"(?:\S*python\S* (?:-\w+ )*)?(?:\S*/)?sensorium(?:-hook|(?:\.\w+)*)(?: |$)", re.I
+)
 _FRAMEWORK_PYTHON = re.compile(r".*?(?:/Versions/([\d.]+))?/Resources/Python\.app/Contents/MacOS/Python")
-_CALLS_US = re.compile(r"sensorium\b.*\badd\b.*\bprocess=", re.DOTALL)
+_ADDS_PROCESS_SENSOR = re.compile(r"sensorium\b.*\badd\b.*\bprocess=", re.DOTALL)
 
 
 class Process(PollingSensor):
@@ -49,7 +51,7 @@ class Process(PollingSensor):
             return text
 
         def reach(self) -> Reach:
-            # Whether a pattern matches gives a command line away, and one may hold a password.
+            # Matches can reveal a command line, which may hold a password.
             searches = "" if self.process.isdecimal() else "searches the command lines of all processes"
             return Reach(unconfined=searches)
 
@@ -63,13 +65,13 @@ class Process(PollingSensor):
         self._unreadable: list[psutil.Process] = []
         self._polls = 0
         self._listed: set[int] = set()
-        self._judged: set[int] = set()
+        self._checked: set[int] = set()
         saved = context.saved if context.saved and context.saved["process"] == target else None
         state = saved or {"process": target, "seen": None, "started": None}
         if self._is_pid:
             with suppress(psutil.NoSuchProcess):
                 process = psutil.Process(int(target))
-                # Wall time can be set, and so can move either figure, but only one of them on any one system.
+                # Setting the clock changes one of these two values; which one depends on the system.
                 started = [process.create_time(), process.create_time() - psutil.boot_time()]
                 if not saved:
                     state = state | {"started": started}
@@ -101,15 +103,15 @@ class Process(PollingSensor):
         return state, [Emit(Condition(not self._running, message, data={"process": target}))]
 
     def _search(self) -> list[psutil.Process]:
-        """Read only the command lines of young processes, and now and then all, since `exec` changes them."""
+        """Read only the command lines of new processes, and periodically all, since `exec` changes them."""
         pids = set(psutil.pids())
-        unjudged = pids - self._judged if self._polls % _FULL_SCAN_EVERY else pids
-        unjudged |= {process.pid for process in self._unreadable}
-        self._judged = self._listed & pids
+        unchecked = pids - self._checked if self._polls % _FULL_SCAN_EVERY else pids
+        unchecked |= {process.pid for process in self._unreadable}
+        self._checked = self._listed & pids
         self._listed = pids
         self._unreadable = []
         found = []
-        for pid in sorted(unjudged - {os.getpid()}):
+        for pid in sorted(unchecked - {os.getpid()}):
             with suppress(psutil.Error, SearchTooSlow):
                 if self._matches(process := psutil.Process(pid)) and _is_alive(process):
                     found.append(process)
@@ -127,11 +129,11 @@ class Process(PollingSensor):
             if _without_version(program) == _without_version(name):
                 self._unreadable.append(process)
             return False
-        return any(map(self._pattern.is_in, lines)) and not any(map(_is_ours, lines))
+        return any(map(self._pattern.is_in, lines)) and not any(map(_is_sensorium, lines))
 
 
 def _command_lines(process: psutil.Process) -> list[str]:
-    """Its command line, and how that may have read before a macOS framework build of Python rewrote it."""
+    """The command line, and its possible forms before a macOS framework build of Python rewrote it."""
     program, *arguments = process.cmdline() or [""]
     programs = [program]
     if framework := _FRAMEWORK_PYTHON.fullmatch(program):
@@ -145,8 +147,10 @@ def _without_version(program: str) -> str:
     return program.lower().rstrip("0123456789.")
 
 
-def _is_ours(line: str) -> bool:
-    return bool(_OUR_COMMAND.match(line) or _CALLS_US.search(line)) or line.endswith(watchdog.__file__)
+def _is_sensorium(line: str) -> bool:
+    return bool(_SENSORIUM_COMMAND.match(line) or _ADDS_PROCESS_SENSOR.search(line)) or line.endswith(
+        watchdog.__file__
+    )
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -35,7 +35,7 @@ class _Build:
     program: str
     pid: int
     ancestors: list[int]
-    """A conversation whose host is among these is not told, since it started the build itself."""
+    """A conversation whose host is an ancestor is not notified, since it started the build."""
 
 
 class Processes(PollingSensor):
@@ -68,7 +68,7 @@ class Processes(PollingSensor):
 
     def handle_event(self, event: Any, state: Any) -> tuple[Any, list[Directive]]:
         before = self._running
-        # Those that were known keep their ancestors, which a build loses when its shell ends.
+        # A known build keeps its recorded ancestors, since it is reparented when its shell ends.
         self._running = {process: before.get(process, build) for process, build in self._find().items()}
         return state, [
             Emit(Change(magnitude, f"{build.program} {verb}", data=asdict(build)))
@@ -81,7 +81,7 @@ class Processes(PollingSensor):
         ]
 
     def _find(self) -> dict[psutil.Process, _Build]:
-        """The watched programs at work in the folder, less those that another of them started."""
+        """The watched programs running in the folder, except those started by another watched program."""
         folder = self.context.folder.resolve()
         found = {}
         same_session = {}

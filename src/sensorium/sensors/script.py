@@ -27,13 +27,13 @@ STRAY_OUTPUT = "script.stray_output"
 MAX_DATA_BYTES = 120_000
 """Bytes of JSON. Linux starts no process with a variable of more than 128 KiB."""
 
-_PARSED_ON_THE_LOOP = 1 << 14
+_MAX_BYTES_PARSED_ON_LOOP = 1 << 14
 _MAX_STRAY_RUNS = 10
 _MEANT_AS_READING = re.compile(r"^\[?\{", re.MULTILINE)
 _as_variable = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 State = dict[str, Any]
-"""Once there are any: `data`, `has_readings`, `tells_state`, `strays_told` (a file version)."""
+"""Optional keys: `data`, `has_readings`, `tells_state`, `strays_told` (a file version)."""
 
 
 class Script(PollingSensor):
@@ -63,7 +63,7 @@ class Script(PollingSensor):
             return Reach(code=(self.script,), children=True)
 
     config: Config
-    _unread: Child | None = None
+    _unparsed_child: Child | None = None
     _warm: WarmStart | None = None
 
     @property
@@ -76,30 +76,32 @@ class Script(PollingSensor):
         self._stray_runs = 0
         if self.config.warm and not self._launcher.context.sandbox:
             self._warm = WarmStart()
-        # An agent's script in the project gets no more than the sandbox shows: it may become a link to a key.
+        # The sandbox does not expose an agent's project script separately: it may become a link to a key.
         file = self.config.script
         in_project = file.is_relative_to(context.folder) and not any(map(file.is_relative_to, context.hidden))
-        self._shown = None if context.sandbox and in_project else file
+        self._exposed_script = None if context.sandbox and in_project else file
         return context.saved if isinstance(context.saved, dict) else {}
 
     async def handle_event(self, event: Any, state: State) -> tuple[State, list[Directive]]:
         try:
-            how = await self._launcher.prepare(partial(invocation, self.config.script))
-            self._unread = await self._child(how, state.get("data", {}))
+            launch = await self._launcher.prepare(partial(invocation, self.config.script))
+            self._unparsed_child = await self._child(launch, state.get("data", {}))
         except CannotStart as error:
             return state, [Fail(str(error))]
-        done = await self._unread.run(self.config.timeout)
+        done = await self._unparsed_child.run(self.config.timeout)
         text, output = (
-            self._parse(done) if len(done.stdout) < _PARSED_ON_THE_LOOP else await call(self._parse, done)
+            self._parse(done)
+            if len(done.stdout) < _MAX_BYTES_PARSED_ON_LOOP
+            else await call(self._parse, done)
         )
-        self._unread = None
+        self._unparsed_child = None
 
         state = dict(state)
-        failure = self._judge(done, output, state) or self._unreadable(text, output, state)
+        failure = self._check_run(done, output, state) or self._check_has_readings(text, output, state)
         readings = _events(output.readings) if failure else output.readings
         directives: list[Directive] = [*map(Emit, readings)]
-        if output.strays and not failure and state.get("strays_told") != how.version:
-            state["strays_told"] = how.version
+        if output.strays and not failure and state.get("strays_told") != launch.version:
+            state["strays_told"] = launch.version
             directives.append(Notice(_stray_notice(output)))
         remarks = self._remarks(done, output, failure)
         if text or remarks:
@@ -109,7 +111,7 @@ class Script(PollingSensor):
         return state, [*directives, Fail(failure)] if failure else directives
 
     async def terminate(self, state: State) -> list[Directive]:
-        child, self._unread = self._unread, None
+        child, self._unparsed_child = self._unparsed_child, None
         if self._warm:
             await self._warm.close()
         if not child:
@@ -117,14 +119,14 @@ class Script(PollingSensor):
         _, output = await call(self._parse, child.finished("interrupted"))
         return [*map(Emit, _events(output.readings))]
 
-    async def _child(self, how: Invocation, data: Any) -> Child:
+    async def _child(self, launch: Invocation, data: Any) -> Child:
         launcher = self._launcher
         env = {"SENSOR_PREV_DATA": _as_variable(data)}
-        if not (self._warm and how.is_python):
-            return await launcher.child(how.argv, env, self._shown)
+        if not (self._warm and launch.is_python):
+            return await launcher.child(launch.argv, env, self._exposed_script)
         folder = launcher.context.folder
         return await self._warm.child(
-            how.argv, cwd=folder, env=launcher.env | env, timeout=self.config.timeout
+            launch.argv, cwd=folder, env=launcher.env | env, timeout=self.config.timeout
         )
 
     def _parse(self, done: Finished) -> tuple[str, Output]:
@@ -136,7 +138,7 @@ class Script(PollingSensor):
         output = parse_output(text, cut_short=cut_short, masker=self._launcher.masker)
         return shown if cut_short else text, output
 
-    def _judge(self, done: Finished, output: Output, state: State) -> str:
+    def _check_run(self, done: Finished, output: Output, state: State) -> str:
         """Return why the run failed, if it did, and bring the state up to date."""
         states = [reading for reading in output.readings if isinstance(reading, Condition | Value)]
         if states:
@@ -146,9 +148,9 @@ class Script(PollingSensor):
             return done.reason(self._launcher.secrets)
         if output.problem:
             return output.problem
-        # A script that reports a state keeps its memory there, and not in the events beside it.
-        told = (reading.data for reading in reversed(states or output.readings) if reading.data is not None)
-        if (data := next(told, None)) is not None:
+        # A script that reports a state keeps its `data` in that reading, not in its changes or facts.
+        given = (reading.data for reading in reversed(states or output.readings) if reading.data is not None)
+        if (data := next(given, None)) is not None:
             if (size := len(_as_variable(data).encode())) <= MAX_DATA_BYTES:
                 state["data"] = data
             elif states:
@@ -160,7 +162,7 @@ class Script(PollingSensor):
                 output.remarks.append("data is too large for SENSOR_PREV_DATA, which stays as it was")
         return ""
 
-    def _unreadable(self, text: str, output: Output, state: State) -> str:
+    def _check_has_readings(self, text: str, output: Output, state: State) -> str:
         """Fail a script that prints but has never printed a reading. Debug lines are allowed at first."""
         if output.readings or state.get("tells_state") or "data" in state:
             state["has_readings"] = True
@@ -183,7 +185,7 @@ class Script(PollingSensor):
 
 
 def _events(readings: list[Reading]) -> list[Reading]:
-    """The changes and facts, which count even in a failed run: the script may have moved its marker."""
+    """The changes and facts, which count even in a failed run: the script may have advanced its cursor."""
     return [reading for reading in readings if not isinstance(reading, Condition | Value)]
 
 

@@ -1,7 +1,7 @@
 """The `stream` kind: the lines of a long-running command, its silence and its end.
 
-One generator owns the child, and each thing that it yields is stored before it goes on. That is how a
-command that runs once is on record as started before it starts, and so is never run twice.
+One generator owns the child, and each event that it yields is committed before it resumes. So a
+command that runs once is recorded as started before it starts, and is never run twice.
 """
 
 import asyncio
@@ -32,7 +32,7 @@ STEADY = 30.0
 LAST_LINES = 20
 
 _MAX_BACKOFF_SECONDS = 60.0
-_SETTLE = 0.25
+_SETTLE_SECONDS = 0.25
 _BATCH_BYTES = 1 << 18
 _BATCH_SECONDS = 0.05
 _LAST_STEP_BYTES = 1 << 14
@@ -61,7 +61,7 @@ class Stream(Sensor):
             return self.asks_for_lines() or (self.restartable() and not self.silent_for)
 
         @model_validator(mode="after")
-        def _spares_the_job(self) -> Self:
+        def _once_must_not_kill_the_command(self) -> Self:
             if self.once and not self.restart and (self.asks_for_lines() or self.silent_for):
                 raise BadInput(
                     "`once` would kill the command at its first matching line or silence; "
@@ -86,7 +86,7 @@ class Stream(Sensor):
         self._launcher = Launcher(config, context)
         self._name = config.command_name()
         self._output = _Output(config.encoding)
-        self._reader = LineReader(config, context, _SETTLE, eager=True)
+        self._reader = LineReader(config, context, _SETTLE_SECONDS, eager=True)
         limit = config.silent_for
         self._silence = Silence(limit, self._name, context.clock, state) if limit else None
         self._short_runs = 0
@@ -117,7 +117,7 @@ class Stream(Sensor):
             self._short_runs = state["failures"] = 0
         elif event in ("printed", "paused"):
             directives += await self._read()
-        # The lines that a command prints on its way down are no sign of recovery.
+        # The lines that a command prints while it is failing do not count as recovery.
         if state.get("failures", 0) >= FAILURES_BEFORE_NOTICE:
             if self._silence:
                 self._silence.reset()
@@ -147,7 +147,7 @@ class Stream(Sensor):
                 )
                 async with child:
                     while not child.ended:
-                        if await self._gather(child) and not child.ended:
+                        if await self._collect_output(child) and not child.ended:
                             yield "printed"
                         while self._is_behind:  # The command waits, so a flood does not pile up in memory.
                             yield "paused"
@@ -163,7 +163,7 @@ class Stream(Sensor):
                 return
             await self.context.clock.sleep(self._delay)
 
-    async def _gather(self, child: Child) -> bool:
+    async def _collect_output(self, child: Child) -> bool:
         """Wait for output, and then a moment for more, so that a chatty command costs few commits."""
         chunk = await child.read()
         self._output.add(chunk)
@@ -210,15 +210,15 @@ class Stream(Sensor):
         how = done.how
         text = "" if done.ok else self._output.end.decode(self._output.codec, "replace")
         cause = find_cause(self.context.masker().text(text))
-        account = f"{how}: {cause}" if cause else how + show_last(lines)
+        description = f"{how}: {cause}" if cause else how + show_last(lines)
         self._output = _Output(self.config.encoding)
         directives: list[Directive] = [Record("\n".join(lines), (how,))]
         if not self._restarts:
             state["phase"] = "ended"
-            summary = f"{self._name} {'finished' if done.ok else 'failed'}: {account}"
+            summary = f"{self._name} {'finished' if done.ok else 'failed'}: {description}"
             directives.append(Emit(Signal(ENDED, {"status": done.status, "lines": lines}, summary)))
             return [*directives, *([Fail(how)] if done.problem else []), Retire()]
-        # A command that waits for one event, prints it and ends should be back soon.
+        # A command that waits for one event, prints it and ends is restarted quickly.
         self._short_runs = 1 if done.ok and lines else self._short_runs + 1
         self._delay = backoff(self._short_runs, _MAX_BACKOFF_SECONDS)
         directives.append(Schedule(self._delay + STEADY, "steady", "steady"))
@@ -226,8 +226,8 @@ class Stream(Sensor):
             state["failures"] = 0
             return [*directives, *(self._check_silence(state, heard=True) if lines else [])]
         state["failures"] = state.get("failures", 0) + 1
-        state["error"] = account
-        return [*directives, Fail(account)]
+        state["error"] = description
+        return [*directives, Fail(description)]
 
 
 class _Output:

@@ -1,4 +1,4 @@
-"""Finds, in the output of a program that failed, the few words that someone can act on."""
+"""Extracts a short, actionable cause from the output of a program that failed."""
 
 import re
 

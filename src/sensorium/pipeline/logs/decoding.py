@@ -9,7 +9,7 @@ from pydantic import AfterValidator
 from sensorium.model.errors import BadInput
 
 BOM_BYTES = 3
-"""This much of a text's start decides its encoding."""
+"""The number of leading bytes that can hold a byte order mark."""
 
 _WITHOUT_BOM = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 

@@ -3,7 +3,7 @@
 A line that is indented deeper continues any entry. After an error, so does a line that does not open a
 record of its own, with a time or a level, and that is shaped like part of a report: a heading, a label, a
 numbered frame, or a line with more indented below it. Where the error has a time, every line without one
-belongs to it. A prefix that each line repeats, as in syslog, is looked past.
+belongs to it. A prefix that each line repeats, as in syslog, is ignored.
 
 Only the next line shows that an entry is whole, so the last one is left open until the output pauses.
 """
@@ -22,7 +22,7 @@ _TRACEBACK = "Traceback (most recent call last):"
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 _EXCEPTION = re.compile(r"[\w.$]*(?:Error|Exception)(?::|$)")
 _SEVERE = re.compile(r"err|fatal|panic|exception|fail|crit|warn|severe|alert|emerg|traceback", re.IGNORECASE)
-_STAMP = re.compile(r'\{"|.{0,60}?(?:\d\d:\d\d:\d\d|\d{4}[-/]\d\d[-/]\d\d)|\[?(?:\d\d:\d\d\b|\d{10})')
+_TIMESTAMP = re.compile(r'\{"|.{0,60}?(?:\d\d:\d\d:\d\d|\d{4}[-/]\d\d[-/]\d\d)|\[?(?:\d\d:\d\d\b|\d{10})')
 _LEVEL = re.compile(rf"\W{{0,3}}(?i:{LEVELS})\b[^(]|.{{0,60}}?\b(?:{LEVELS})\b")
 _STAMP_AND_LEVEL = re.compile(rf"[0-9\[][-0-9:.,/ TZ+\[\]]*+(?:{LEVELS})\b", re.ASCII)
 _LONE_LINE = re.compile(rf"[ \t]*+\S.*+(?=\n{_STAMP_AND_LEVEL.pattern})", re.ASCII)
@@ -39,9 +39,9 @@ class Split:
     entries: list[str] = field(default_factory=list)
     """The entries, each with its lines joined by newlines."""
     used: int = 0
-    """The text from this offset on is not dealt with. Pass it again, with what follows."""
+    """The offset of the first unprocessed character. Pass the rest again, with the text that follows."""
     interrupted: bool = False
-    """That text was left for lack of time, or because the entries so far are enough for one step."""
+    """Splitting stopped early, because time ran out or `max_shapes` was reached."""
     undecided: dict[int, str] = field(default_factory=dict)
     """By offset, the lines on which the pattern took too long. They count as not matching."""
 
@@ -59,25 +59,25 @@ def split_entries(
     """Split a block into entries. Every line of `block` must end in a newline.
 
     `final` closes the last entry, and so does `paused` unless it stops in the middle of a traceback.
-    With `alone` each line is an entry, as lines that hold values are. It stops soon after `max_shapes`
-    entries that differ in more than their digits, since those are what makes grouping and gating slow.
+    With `alone` each line is an entry, which suits lines that hold values. Splitting stops soon after
+    `max_shapes` entries that differ in more than their digits, since those make grouping and gating slow.
     """
     split = Split()
-    candidates, are_sure = match.candidate_lines(block) if match else (lines_with("\n", block), True)
+    candidates, are_exact = match.candidate_lines(block) if match else (lines_with("\n", block), True)
 
     def matches(start: int, line: str) -> bool:
         at = bisect_left(candidates, start)
         if candidates[at : at + 1] != [start] or start in split.undecided:
             return False
         try:
-            return are_sure or match is None or match.is_in(line)
+            return are_exact or match is None or match.is_in(line)
         except SearchTooSlow:
             split.undecided[start] = line
             return False
 
     # A match anywhere in a traceback brings all of it, so each one is assembled.
     tracebacks = [] if alone else lines_with(_TRACEBACK, block)
-    is_quick = are_sure and not tracebacks
+    has_fast_path = are_exact and not tracebacks
     position = 0
     shapes: set[str] = set()
     counted = 0
@@ -91,10 +91,10 @@ def split_entries(
                 split.used = start
                 split.interrupted = True
                 return split
-        if is_quick and (lone := _LONE_LINE.match(block, start)):
+        if has_fast_path and (lone := _LONE_LINE.match(block, start)):
             split.entries.append(lone[0])
             continue
-        if position and not are_sure and out_of_time():
+        if position and not are_exact and out_of_time():
             split.used = start
             split.interrupted = True
             return split
@@ -106,7 +106,7 @@ def split_entries(
         entry = Entry(head, matched)
         is_closed = alone
         if not alone:
-            position, is_closed = entry.read_on(block, position, matches if match else None)
+            position, is_closed = entry.read_continuation(block, position, matches if match else None)
         if not (is_closed or final or (paused and not entry.in_traceback)):
             split.used = start
             return split
@@ -129,8 +129,10 @@ class Entry:
         """The line that names the exception, or that the first line introduces."""
         self._last = head
 
-    def read_on(self, block: str, start: int, matches: Callable[[int, str], bool] | None) -> tuple[int, bool]:
-        """Take the lines from `start` that continue it. Return where it ends, and whether that is sure."""
+    def read_continuation(
+        self, block: str, start: int, matches: Callable[[int, str], bool] | None
+    ) -> tuple[int, bool]:
+        """Add the continuation lines from `start`. Return the entry's end, and whether it is complete."""
         while start < len(block):
             end = block.index("\n", start) + 1
             line = block[start : end - 1]
@@ -146,10 +148,10 @@ class Entry:
             start = end
         return start, False
 
-    def take(self, line: str, is_news: bool, following: str) -> bool | None:
+    def take(self, line: str, is_match: bool, following: str) -> bool | None:
         """Add the line if it continues this entry. None means that the next line will decide.
 
-        `is_news` says that it would be reported by itself. `following` is the next line's first character.
+        `is_match` says that the line matches by itself. `following` is the next line's first character.
         """
         head = self.lines[0]
         prefix = _shared_prefix(head, line)
@@ -169,7 +171,7 @@ class Entry:
             continues = True
             self.cause = text
         else:
-            continues = text.startswith(_CHAINED) or self._is_report(text, bool(prefix), is_news, following)
+            continues = text.startswith(_CHAINED) or self._is_report(text, bool(prefix), is_match, following)
             if continues and len(self.lines) == 1 and head.endswith(":"):
                 self.cause = text
         if continues:
@@ -177,21 +179,21 @@ class Entry:
             self._last = text
         return continues
 
-    def _is_report(self, text: str, has_prefix: bool, is_news: bool, following: str) -> bool | None:
+    def _is_report(self, text: str, has_prefix: bool, is_match: bool, following: str) -> bool | None:
         head = self.lines[0]
-        if head.startswith("{") or not _SEVERE.search(head) or _STAMP.match(text) or _LEVEL.match(text):
+        if head.startswith("{") or not _SEVERE.search(head) or _TIMESTAMP.match(text) or _LEVEL.match(text):
             return False
-        if not is_news and (_REPORT_LINE.match(text) or (_STAMP.match(head) and not has_prefix)):
+        if not is_match and (_REPORT_LINE.match(text) or (_TIMESTAMP.match(head) and not has_prefix)):
             return True
         if len(self.lines) == 1:
-            return head.endswith(":") and not (is_news and text.endswith(":")) and not has_prefix
-        if has_prefix or (is_news and (self.cause or _EXCEPTION.match(text) or text[:6] == head[:6])):
+            return head.endswith(":") and not (is_match and text.endswith(":")) and not has_prefix
+        if has_prefix or (is_match and (self.cause or _EXCEPTION.match(text) or text[:6] == head[:6])):
             return False
         return following in " \t" if following else None
 
 
 def cause_of(lines: Sequence[str]) -> str:
-    """The line of an assembled entry that says most about why it happened, or nothing."""
+    """The line of an assembled entry that names its cause, or ""."""
     entry = Entry(lines[0])
     for line in lines[1:]:
         if line.strip():
@@ -201,12 +203,12 @@ def cause_of(lines: Sequence[str]) -> str:
 
 def _shared_prefix(head: str, line: str) -> int:
     """The length of a prefix with a time in it that both lines have, apart from its digits."""
-    if line[0] in " \t" or not _STAMP.match(line):
+    if line[0] in " \t" or not _TIMESTAMP.match(line):
         return 0
-    ours, theirs = (text[:_LOOKED_AT_CHARS].translate(_DIGITS_ALIKE) for text in (head, line))
-    ends = (found.end() for found in _PREFIX_END.finditer(theirs))
-    end = max((end for end in ends if ours.startswith(theirs[:end])), default=0)
-    return end if _STAMP.match(line, 0, end) else 0
+    masked_head, masked_line = (text[:_LOOKED_AT_CHARS].translate(_DIGITS_ALIKE) for text in (head, line))
+    ends = (found.end() for found in _PREFIX_END.finditer(masked_line))
+    end = max((end for end in ends if masked_head.startswith(masked_line[:end])), default=0)
+    return end if _TIMESTAMP.match(line, 0, end) else 0
 
 
 def _indent(line: str) -> int:

@@ -1,4 +1,4 @@
-"""Says in one line what a log entry is about. A JSON line is read by its fields."""
+"""Summarizes a log entry in one line. A JSON line is read by its fields."""
 
 import json
 import re
@@ -21,7 +21,9 @@ _LEVEL_FIELDS = ("level", "severity", "levelname", "log.level", "lvl", "loglevel
 _MESSAGE_FIELDS = ("message", "msg", "event", "@m", "@mt", "@message", "short_message", "log", "text")
 _ERROR_FIELDS = ("error", "err", "exception", "error.message", "exc_info", "@x", "reason", "stack")
 _NUMBERED_LEVELS = {10: "trace", 20: "debug", 30: "info", 40: "warn", 50: "error", 60: "fatal"}  # pino's
-_TELLING_FIELD = re.compile(r"(?:.*[._]|http|error|exit)?(?:status|code|errno|service|component)(?:_?code)?")
+_IDENTIFYING_FIELD = re.compile(
+    r"(?:.*[._]|http|error|exit)?(?:status|code|errno|service|component)(?:_?code)?"
+)
 _NUMBERED_NAME = re.compile(r"[A-Za-z][-_.A-Za-z]{1,40}\d{1,5}")
 _ID_FIELD = re.compile(r"(?:.*[._])?id|(?:request|req|trace|span|user|session)id|thread.*")
 
@@ -30,16 +32,16 @@ class Summary(NamedTuple):
     """An entry in one line, in the forms that grouping needs."""
 
     identity: str
-    """The part that says which event it is."""
+    """The part that identifies the event, from which the key is made."""
     message: str
     """What a wake shows."""
     plain: str
-    """The first line and the cause, from which release 0.1.0 made the key."""
+    """The first line and the cause, with JSON left unparsed."""
     data: dict[str, Any]
 
 
 def identities(entries: Sequence[str], limit: int) -> list[str]:
-    """The start of each entry's identity. A plain line is its own, which spares a flood the summaries."""
+    """The start of each entry's identity. A plain line is not summarized, which is faster in a flood."""
     return [
         (summarize(each).identity if "\n" in each or each[-1:] == "}" else each)[:limit] for each in entries
     ]
@@ -79,13 +81,15 @@ def _summarize_json(line: str) -> Summary | None:
     except (ValueError, RecursionError):
         return None
     level = _pop_first(rest, _LEVEL_FIELDS)
-    told = [_pop_first(rest, _MESSAGE_FIELDS), _pop_error(rest)]
-    if not any(told):
+    texts = [_pop_first(rest, _MESSAGE_FIELDS), _pop_error(rest)]
+    if not any(texts):
         return None
     level = _NUMBERED_LEVELS.get(int(level), level) if level.isascii() and level.isdigit() else level
-    lead = f"{level.upper()} {': '.join(cut(_gist(text), 500) for text in told if text)}"
-    telling = [name for name, value in rest.items() if _is_telling(name, value)]
-    identity = " ".join([lead, *(f"{name}={rest.pop(name)}" for name in telling)]).strip().replace("\n", " ")
+    lead = f"{level.upper()} {': '.join(cut(_main_line(text), 500) for text in texts if text)}"
+    identifying = [name for name, value in rest.items() if _is_identifying(name, value)]
+    identity = (
+        " ".join([lead, *(f"{name}={rest.pop(name)}" for name in identifying)]).strip().replace("\n", " ")
+    )
     # Some loggers put the JSON after a plain message, which is then the better part.
     identity = f"{line[:start]}{identity}"
     message = " ".join([identity, *(f"{name}={cut(value, 60)}" for name, value in rest.items())])
@@ -115,13 +119,13 @@ def _pop_error(fields: dict[str, str]) -> str:
     return ""
 
 
-def _gist(text: str) -> str:
-    """The gist of a JSON field, which may hold a whole stack trace."""
+def _main_line(text: str) -> str:
+    """The most informative line of a JSON field, which may hold a whole stack trace."""
     lines = text.strip().split("\n")
     return lines[-1] if lines[0].startswith("Traceback") else lines[0]
 
 
-def _is_telling(name: str, value: str) -> bool:
-    if _TELLING_FIELD.fullmatch(name):
+def _is_identifying(name: str, value: str) -> bool:
+    if _IDENTIFYING_FIELD.fullmatch(name):
         return len(value) <= 40
     return bool(_NUMBERED_NAME.fullmatch(value)) and not _ID_FIELD.fullmatch(name)

@@ -1,6 +1,6 @@
-"""Splits a log line into tokens, and guesses from each one's form and neighbours how it may vary.
+"""Splits a log line into tokens, and classifies each token by its form and its neighbours.
 
-The guess only sets how many different values may stand in a position before they count as noise. The input is
+The class only sets how many distinct values a position may have before it counts as noise. The input is
 a `zeroed` line, so one layout serves all the lines that differ only in their digits.
 """
 
@@ -42,21 +42,22 @@ _NOISE = re.compile(rf".*0{{6}}.*|0x.*|[\W0_]*+(?:{_UNIT})?|[IWEF]0000")
 _NUMBERED_NAME = re.compile(r"[^0]*[A-Za-z][-_]?0{1,5}(?:[a-z]?(?:[-.:/].*)?|[-_]?[A-Za-z]{4}[^0]*)")
 
 
-class Word(Enum):
-    """What a token is, with its digits masked."""
+class WordClass(Enum):
+    """The class of a token whose digits are masked."""
 
     FIXED = auto()
-    """A level or an exception's name, which always tells events apart."""
+    """A level or an exception's name, which always distinguishes events."""
     PROSE = auto()
+    """An ordinary word of the message."""
     NAME = auto()
     """A user, host, path or other value that was filled into the message."""
 
 
-class Digits(Enum):
-    """What the digits in a token are."""
+class DigitClass(Enum):
+    """The class of the digits in a token."""
 
     NOISE = auto()
-    """A time, a measurement or an id. This is also the kind of a token without digits."""
+    """A time, a measurement or an id. This is also the class of a token without digits."""
     NUMBER = auto()
     """A bare number or an address, which may be a count or may name something."""
     NAME = auto()
@@ -70,10 +71,10 @@ class Token(NamedTuple):
 
     text: str
     """The token's text, with digits and dates masked."""
-    word: Word
-    digits: Digits
+    word: WordClass
+    digits: DigitClass
     mark: str
-    """What stands for it in a frame."""
+    """The token's placeholder in `Layout.frame`."""
 
 
 class Layout(NamedTuple):
@@ -85,6 +86,7 @@ class Layout(NamedTuple):
     frame: str
     """The line's punctuation and fixed words, with a placeholder for each other token."""
     prose: list[str]
+    """The ordinary words."""
     with_digits: list[int]
     """The positions of the tokens whose digits are not known to be noise."""
 
@@ -92,12 +94,12 @@ class Layout(NamedTuple):
         start = sum(map(len, self.parts[: 2 * position + 1]))
         return slice(start, start + len(self.parts[2 * position + 1]))
 
-    def cut(self, original: str) -> list[str]:
-        """The tokens of one of the lines that this layout serves, with their own digits."""
+    def tokens_of(self, original: str) -> list[str]:
+        """Split a line that has this layout into its tokens, with the original digits."""
         ends = list(accumulate(map(len, self.parts)))
         return [original[start:end] for start, end in zip(ends[::2], ends[1::2], strict=False)]
 
-    def starred(self, positions: Container[int]) -> str:
+    def with_wildcards(self, positions: Container[int]) -> str:
         """The line with `*` in these positions, and 0 for each date."""
         parts = self.parts.copy()
         for position, token in enumerate(self.tokens):
@@ -127,12 +129,13 @@ def layout_of(line: str) -> Layout:
     if not (prose := [token.text for token in tokens if token.mark == _PROSE_MARK]):
         # In `ERROR db.pool.full` the name is the message.
         tokens = [
-            t._replace(word=Word.PROSE, mark=_PROSE_MARK) if _DOTTED.fullmatch(t.text) else t for t in tokens
+            t._replace(word=WordClass.PROSE, mark=_PROSE_MARK) if _DOTTED.fullmatch(t.text) else t
+            for t in tokens
         ]
         prose = [token.text for token in tokens if token.mark == _PROSE_MARK]
     frame = parts.copy()
     frame[1::2] = [token.mark for token in tokens]
-    noise = Digits.NOISE
+    noise = DigitClass.NOISE
     with_digits = [position for position, token in enumerate(tokens) if token.digits is not noise]
     return Layout(parts, tokens, " ".join("".join(frame).split()), prose, with_digits)
 
@@ -143,42 +146,45 @@ def _find_status(tokens: list[Token], parts: list[str]) -> None:
     for position, token in enumerate(tokens):
         left, text, *following = parts[2 * position : 2 * position + 4]
         if text == "000" and not (has_status or left.endswith("[") or _IS_UNIT.fullmatch(following[-1])):
-            tokens[position] = token._replace(digits=Digits.CODE)
+            tokens[position] = token._replace(digits=DigitClass.CODE)
             has_status = True
-        elif token.digits is Digits.NUMBER:
-            tokens[position] = token._replace(digits=Digits.NOISE)
+        elif token.digits is DigitClass.NUMBER:
+            tokens[position] = token._replace(digits=DigitClass.NOISE)
 
 
 @lru_cache(maxsize=8192)
 def _token(before: str, left: str, text: str, right: str, after: str) -> Token:
-    """`before` and `after` are the tokens beside it, and `left` and `right` what separates them from it."""
+    """Classify `text`, given the adjacent tokens `before` and `after`, and the separators between."""
     around = (left[-1:] or " ") + right[:1]
     shown = "#" if _DATE_WORD.fullmatch(text) or _HEX_ADDRESS.fullmatch(text) else masked(text)
     word = _word(before, shown, around)
-    digits = _digits(before, text.rstrip(":."), after, around) if "0" in text else Digits.NOISE
+    digits = _digits(before, text.rstrip(":."), after, around) if "0" in text else DigitClass.NOISE
     return Token(
-        shown, word, digits, shown if word is Word.FIXED else _PROSE_MARK if word is Word.PROSE else "N"
+        shown,
+        word,
+        digits,
+        shown if word is WordClass.FIXED else _PROSE_MARK if word is WordClass.PROSE else "N",
     )
 
 
-def _word(before: str, text: str, around: str) -> Word:
+def _word(before: str, text: str, around: str) -> WordClass:
     if _FIXED.fullmatch(text):
-        return Word.FIXED
+        return WordClass.FIXED
     if not _PROSE.fullmatch(text) or _BEFORE_NAME.fullmatch(before):
-        return Word.NAME
+        return WordClass.NAME
     is_value = around[0] == "=" or around in ('""', "''", "``")
-    return Word.NAME if is_value and not _BEFORE_PROSE.fullmatch(before) else Word.PROSE
+    return WordClass.NAME if is_value and not _BEFORE_PROSE.fullmatch(before) else WordClass.PROSE
 
 
-def _digits(before: str, text: str, after: str, around: str) -> Digits:
+def _digits(before: str, text: str, after: str, around: str) -> DigitClass:
     if TIME.search(text) or _BEFORE_ID.fullmatch(before) or _IS_UNIT.fullmatch(after):
-        return Digits.NOISE
+        return DigitClass.NOISE
     if _BEFORE_CODE.fullmatch(before) and _CODE.fullmatch(text):
-        return Digits.CODE
+        return DigitClass.CODE
     if _INTEGER_OR_ADDRESS.fullmatch(text):
         # A process id, or a day or a year, stays the same for a long time and yet names no event.
         in_stamp = any(TIME.search(each) or _DATE_WORD.fullmatch(each) for each in (before, after))
-        return Digits.NOISE if "." not in text and (in_stamp or around == "[]") else Digits.NUMBER
+        return DigitClass.NOISE if "." not in text and (in_stamp or around == "[]") else DigitClass.NUMBER
     if _NOISE.fullmatch(text):
-        return Digits.NOISE
-    return Digits.NAME if _NUMBERED_NAME.fullmatch(text) else Digits.NUMBER
+        return DigitClass.NOISE
+    return DigitClass.NAME if _NUMBERED_NAME.fullmatch(text) else DigitClass.NUMBER

@@ -82,7 +82,7 @@ def parse_xml(body: bytes, charset: str | None) -> ParsedFeed:
     if not feed.get("version"):
         raise BadInput(_NO_FEED)
     damaged = feed.bozo and not isinstance(feed.bozo_exception, feedparser.ThingsNobodyCaresAboutButMe)
-    # In a feed that is cut off, half an item would be news, and the missing ones would be later.
+    # In a feed that is cut off, half an item would count as new, and so would the missing items later.
     if damaged and not (feed.entries and _END_TAG.search(body)):
         raise BadInput("the feed is malformed or cut short")
     return ParsedFeed(_xml_text(feed.feed, "title"), [_xml_item(entry) for entry in feed.entries])

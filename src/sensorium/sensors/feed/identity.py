@@ -1,10 +1,9 @@
-"""Telling a feed's new items from those seen before.
+"""Detects which items of a feed are new.
 
-An item is known by its name: its guid, else its link, else its title, else its text. So an edit is no news.
-Where several items share a name, their titles and dates tell them apart. An item with both a new title and a
-new date is no edit: it has replaced the item of that name. An item is also known by its content, so a feed
-that makes its guids anew has no news. All of this is remembered, as hashes, since a name that is alone today
-may be shared tomorrow.
+An item is identified by its name: its guid, else its link, else its title, else its text. So an edited item
+is not new. Items that share a name are distinguished by title and date. An item with both a new title and a
+new date is new: it has replaced the item of that name. An item is also recognised by its content, so
+regenerated guids are not new items. All these hashes are stored, since a unique name may later be shared.
 """
 
 import hashlib
@@ -47,7 +46,7 @@ def hashes_of(item: Item) -> Hashes:
 
 
 def new_items(items: Sequence[Hashes], seen: Collection[str]) -> dict[Hashes, str]:
-    """The items that were not seen, each with the hash that tells it from the others."""
+    """The items that were not seen, each with the hash that identifies it."""
     uses = Counter(name for name, _ in {(item.name, item.version) for item in items})
 
     def item_id(item: Hashes) -> str:

@@ -26,7 +26,7 @@ _NEXT = re.compile(r'<([^<>]*)>\s*;\s*rel="next"')
 
 
 class Refused(SensoriumError):
-    """GitHub did not give what was asked for. It should not be asked again for `wait` seconds."""
+    """A request failed, and must not be retried for `wait` seconds."""
 
     def __init__(self, cause: str, wait: float = 0.0) -> None:
         super().__init__(cause)
@@ -34,7 +34,7 @@ class Refused(SensoriumError):
 
 
 class Forbidden(Refused):
-    """The token is valid, and may not see this one thing, or it does not exist."""
+    """The token is valid, but may not read this resource, or the resource does not exist."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,11 @@ class GitHubApi:
         self._timeout = timeout
         self._http = Http()
         self._token = ""
-        self._token_is_suspect = False
+        self._token_was_refused = False
         self._cache: dict[str, _Page] = {}
         self._used: set[str] = set()
-        self._spent_until = 0.0
-        self._limited = 0
+        self._rate_limited_until = 0.0
+        self._rate_limit_refusals = 0
         self.poll_interval = 0.0
         """The least time between polls, as GitHub last gave it."""
 
@@ -67,7 +67,7 @@ class GitHubApi:
         return (await self._page(self._base + path)).data
 
     async def get_following(self, path: str) -> tuple[Any, str]:
-        """GET a path, and also return where it has moved for good, if it has."""
+        """GET a path, and also return the target of a permanent redirect, if any."""
         page = await self._page(self._base + path)
         return page.data, page.moved_to
 
@@ -91,22 +91,22 @@ class GitHubApi:
         raise Refused(f"{path} has more than {MAX_PAGES * size:,} items")
 
     def begin_poll(self) -> None:
-        """Look for the token again after a refusal, since the user may have logged in anew."""
-        if self._token_is_suspect:
+        """Look for the token again after a refusal, since the user may have logged in again."""
+        if self._token_was_refused:
             self._token = ""
-            self._token_is_suspect = False
+            self._token_was_refused = False
 
     def end_poll(self) -> None:
-        """Forget the pages that this good poll did not need, such as an earlier commit's checks."""
+        """Forget the pages that this successful poll did not need, such as an earlier commit's checks."""
         self._cache = {url: page for url, page in self._cache.items() if url in self._used}
         self._used = set()
-        self._limited = 0
+        self._rate_limit_refusals = 0
 
     async def close(self) -> None:
         await self._http.close()
 
     async def _page(self, url: str) -> _Page:
-        if (wait := self._spent_until - self._context.clock.now()) > 0.001:
+        if (wait := self._rate_limited_until - self._context.clock.now()) > 0.001:
             raise Refused("GitHub's rate limit is used up", wait=wait)
         token = self._token = self._token or await self._find_token()
         cached = self._cache.get(url)
@@ -122,7 +122,9 @@ class GitHubApi:
         self._used.add(url)
         self.poll_interval = min(_number(reply, "x-poll-interval"), MAX_WAIT_SECONDS)
         if reply.headers.get("x-ratelimit-remaining") == "0":
-            self._spent_until = min(_number(reply, "x-ratelimit-reset"), self._context.clock.now() + 3600) + 1
+            self._rate_limited_until = (
+                min(_number(reply, "x-ratelimit-reset"), self._context.clock.now() + 3600) + 1
+            )
         if cached and reply.status == 304:
             return cached
         try:
@@ -139,15 +141,15 @@ class GitHubApi:
 
     def _refusal(self, reply: Reply, message: str) -> Refused:
         now = self._context.clock.now()
-        wait = max(retry_after(reply, now), self._spent_until - now)
+        wait = max(retry_after(reply, now), self._rate_limited_until - now)
         if reply.status == 429 or (reply.status == 403 and (wait or "rate limit" in message.lower())):
             # With no time named, GitHub asks for a minute, and for longer with each refusal in a row.
-            self._limited += 1
-            wait = wait or 30.0 * 2 ** min(self._limited, 7)
-            self._spent_until = now + wait
+            self._rate_limit_refusals += 1
+            wait = wait or 30.0 * 2 ** min(self._rate_limit_refusals, 7)
+            self._rate_limited_until = now + wait
             return Refused("GitHub's rate limit is used up", wait=wait)
         if reply.status in (401, 403, 404):
-            self._token_is_suspect = True
+            self._token_was_refused = True
         if reply.status == 401:
             renew = f"renew it with `sensorium secret set {self._token_name}`" if self._token_name else ADVICE
             return Refused(f"GitHub refuses the token, which may have expired; {renew}")

@@ -1,6 +1,6 @@
 """What is new in the checks of a commit: failures as they appear, and that all have passed.
 
-A failure is known by its commit and attempt, so the same one on the next commit is news again.
+A failure is identified by its commit and attempt, so the same failure on the next commit is reported again.
 """
 
 from collections import defaultdict
@@ -21,11 +21,11 @@ IDLE_APP_SECONDS = 110.0
 
 @dataclass(frozen=True)
 class CheckNews:
-    """The outcome of one look at a commit's checks."""
+    """The outcome of one poll of a commit's checks."""
 
     facts: list[Signal]
     state: dict[str, Any]
-    """To be given back at the next look: `commit`, `since`, the keys of what `failed`, and `passed`."""
+    """The input of the next poll: `commit`, `since`, the keys of the `failed` checks, and `passed`."""
     output: str
     unfinished: bool
 
@@ -54,28 +54,30 @@ async def check_news(
 
     output = "all checks passed" if passed else f"{len(failed)} failed checks"
     if awaited:
-        output += f", waiting for {_some(awaited)}"
+        output += f", waiting for {_short_list(awaited)}"
     state = {**before, "failed": sorted(keys), "passed": passed}
     return CheckNews(facts, state, output, unfinished=bool(awaited))
 
 
 def _passed_fact(repository: Repository, commit: str, checks: list[Check], url: str | None) -> Signal:
     names = sorted(check.name for check in checks if check.result != "skipped")
-    text = f"all checks passed on {commit[:7]}: {_some(names) or 'none ran'}"
+    text = f"all checks passed on {commit[:7]}: {_short_list(names) or 'none ran'}"
     if skipped := len(checks) - len(names):
         text += f" ({skipped} skipped)"
     key = f"{commit}/{digest(sorted(check.fact_key or check.key for check in checks))}"
     return repository.fact("checks.passed", key, text, url, commit=commit, checks=names)
 
 
-def _failure_facts(repository: Repository, commit: str, failed: list[Check], told: set[str]) -> list[Signal]:
+def _failure_facts(
+    repository: Repository, commit: str, failed: list[Check], reported: set[str]
+) -> list[Signal]:
     """A fact for each new failure. Cancelled jobs, and workflows that await approval, are counted."""
     groups: dict[object, list[Check]] = defaultdict(list)
     for check in failed:
         groups["approval" if check.key.endswith("/approval") else check.suite].append(check)
     facts = []
     for name, group in groups.items():
-        new = [check for check in group if check.key not in told]
+        new = [check for check in group if check.key not in reported]
         counted = [check for check in new if check.result == "cancelled" or name == "approval"]
         own = [_failure_fact(repository, commit, check) for check in new if check not in counted]
         if own and counted:
@@ -90,16 +92,16 @@ def _failure_facts(repository: Repository, commit: str, failed: list[Check], tol
 
 
 def _failure_fact(
-    repository: Repository, commit: str, check: Check, alike: list[str] | None = None
+    repository: Repository, commit: str, check: Check, similar: list[str] | None = None
 ) -> Signal:
     text = f"check {check.name} {FAILURES[check.result or '']} on {commit[:7]}"
     if check.detail:
         text += f": {check.detail}"
-    if alike:
-        text += f" (and {len(alike)} more: {_some(alike)})"
+    if similar:
+        text += f" (and {len(similar)} more: {_short_list(similar)})"
     data = {"check": check.name, "commit": commit, "result": check.result}
     return repository.fact("check.failed", check.fact_key or check.key, text, check.url, **data)
 
 
-def _some(names: list[str]) -> str:
+def _short_list(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -29,11 +29,11 @@ class Check:
 
     name: str
     result: str | None
-    """GitHub's word for it. One that is in neither `PASSING` nor `FAILURES` has yet to report."""
+    """GitHub's conclusion or state. A value in neither `PASSING` nor `FAILURES` means pending."""
     key: str
-    """The same failure keeps its key from poll to poll, and another attempt has another."""
+    """The same failure keeps its key from poll to poll, and a new attempt has a new key."""
     fact_key: str = ""
-    """The key for its fact's id, where `key` can come twice."""
+    """The key for its fact's id, where `key` is not unique."""
     suite: int | None = None
     detail: str | None = None
     url: str | None = None
@@ -147,7 +147,7 @@ def _from_run(commit: str, run: Any) -> Check:
 
 
 def _from_suite(commit: str, suite: Any, workflows: dict[int, Any]) -> Check | None:
-    """What a suite says that its runs do not."""
+    """A check for a suite that is pending, or that failed or awaits approval without any run."""
     workflow = workflows.get(suite["id"], {})
     name = workflow.get("name") or (suite["app"] or {}).get("name", "suite")
     key = f"{commit}/suite/{suite['id']}"

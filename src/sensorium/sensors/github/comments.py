@@ -1,4 +1,4 @@
-"""What others have said on a pull request: each review and comment once, and an edit that rewrites one."""
+"""Reports other people's reviews and comments on a pull request, and substantial edits of them."""
 
 from collections.abc import Collection
 from typing import Any
@@ -9,8 +9,8 @@ from sensorium.model.text import cut
 from sensorium.sensors.github.api import Forbidden
 from sensorium.sensors.github.repository import Repository, timestamp
 
-EDIT_REST_SECONDS = 90.0
-"""Bots edit a comment again and again while they work, so an edit is told once it has stood this long."""
+EDIT_SETTLE_SECONDS = 90.0
+"""Bots edit a comment repeatedly while they work, so an edit must be unchanged for this long."""
 
 _VERDICTS = {"APPROVED": "approved", "CHANGES_REQUESTED": "requested changes"}
 
@@ -27,19 +27,19 @@ class Comments:
             self._user = await _own_login(repository, pull)
         comments = await _read(repository)
         state = repository.state
-        heard = set(state.get("heard", ()))
-        new = {key for key in comments if key not in heard}
+        seen = set(state.get("heard", ()))
+        new = {key for key in comments if key not in seen}
         if "heard" not in state:
-            # The first good poll may come long after the watch began, and what was said meanwhile is not old.
+            # The first good poll may come long after the watch began, and comments since then are new.
             new = {key for key in new if _time(comments[key]) > state["began"]}
-        state["heard"] = sorted({*heard, *comments})
+        state["heard"] = sorted({*seen, *comments})
 
         others = {key: comment for key, comment in comments.items() if not self._is_ignored(comment)}
-        edited = _rested_edits(repository, others, at_once=pull["state"] == "closed")
+        edited = _settled_edits(repository, others, at_once=pull["state"] == "closed")
         return [
             _fact(repository, key, comment, edited=key in edited)
             for key, comment in sorted(others.items(), key=lambda pair: _time(pair[1]))
-            # A review with no words and no verdict only holds comments on lines, which are told anyway.
+            # A review with no text and no verdict only holds line comments, which are reported anyway.
             if (key in new or key in edited) and (_body(comment) or comment.get("state") in _VERDICTS)
         ]
 
@@ -70,29 +70,29 @@ async def _own_login(repository: Repository, pull: Any) -> str:
         return str(pull["user"]["login"])  # An app's token has no user, and acts for the author.
 
 
-def _rested_edits(repository: Repository, comments: dict[str, Any], at_once: bool) -> set[str]:
-    """The comments whose edit is due to be told: any of a bot's, and a person's if it doubles the text.
+def _settled_edits(repository: Repository, comments: dict[str, Any], at_once: bool) -> set[str]:
+    """The comments with an edit to report: any edit by a bot, and a person's if it doubles the text.
 
-    The state keeps the digest and length of each text as it was last told, and since when an edit has stood.
+    The state keeps the digest and length of each text as last reported, and the time of a pending edit.
     """
     texts = repository.state.get("texts", {})
     edits = repository.state.get("edits", {})
     repository.state |= {"texts": {}, "edits": {}}
-    rested = set()
+    settled = set()
     for key, comment in comments.items():
         body = _body(comment)
         text = [digest(body)[:12], len(body)]
-        told = texts.get(key, text)
-        if text != told and (_author(comment).endswith("[bot]") or len(body) > 2 * told[1] + 40):
+        reported = texts.get(key, text)
+        if text != reported and (_author(comment).endswith("[bot]") or len(body) > 2 * reported[1] + 40):
             edit, since = edits.get(key, (None, 0.0))
             since = since if edit == text[0] else repository.now
-            if at_once or repository.now - since >= EDIT_REST_SECONDS:
-                rested.add(key)
-                told = text
+            if at_once or repository.now - since >= EDIT_SETTLE_SECONDS:
+                settled.add(key)
+                reported = text
             else:
                 repository.state["edits"][key] = [text[0], since]
-        repository.state["texts"][key] = told
-    return rested
+        repository.state["texts"][key] = reported
+    return settled
 
 
 def _fact(repository: Repository, key: str, comment: Any, edited: bool) -> Signal:

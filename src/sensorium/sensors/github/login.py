@@ -1,4 +1,4 @@
-"""Borrowing the token of GitHub's command-line tool, `gh`."""
+"""Reads the token of GitHub's command-line tool, `gh`."""
 
 import os
 import re

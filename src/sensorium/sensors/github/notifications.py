@@ -9,7 +9,7 @@ from sensorium.model.text import one_line
 from sensorium.sensors.github.api import GitHubApi
 from sensorium.sensors.github.repository import timestamp
 
-LATENESS = 3600.0
+LOOKBACK_SECONDS = 3600.0
 """A thread can reach the list after one that was updated later, so each poll looks back this far."""
 
 
@@ -22,7 +22,7 @@ async def poll_notifications(api: GitHubApi, state: dict[str, Any]) -> tuple[dic
     facts = [_fact(key, listed[key]) for key in listed if times[key] >= since and key not in seen]
     if "since" not in state:  # From here on only GitHub's clock counts, since ours may be ahead of it.
         since = min(since, max(times.values(), default=0.0))
-    since = max(since, max(times.values(), default=0.0) - LATENESS)
+    since = max(since, max(times.values(), default=0.0) - LOOKBACK_SECONDS)
     seen = {key: time for key, time in (seen | times).items() if time >= since}
     state = {**state, "since": since, "seen": seen}
     output = f"the latest unread: {_fact('', threads[0]).summary}" if threads else "nothing is unread"

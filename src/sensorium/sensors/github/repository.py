@@ -1,4 +1,4 @@
-"""One repository as a poll sees it: where to ask, what the token may not read, and how facts are named."""
+"""One poll's access to a repository: its requests, its permission errors and the ids of its facts."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -65,7 +65,7 @@ class Connection:
         self._context = context
         self.transport = (HttpTransport if config.url else StdioTransport)(config, context)
         self.frames: asyncio.Queue[JSONRPCNotification] | None = None
-        """Takes the notifications of an event stream. While it is full, the server is made to wait."""
+        """The queue for an event stream's notifications. While it is full, nothing more is read."""
         self._holder: asyncio.Task[None] | None = None
         self._client: Client | None = None
 
@@ -97,11 +97,11 @@ class Connection:
         holder = self._holder
         self._client = None
         while holder and not holder.done():
-            holder.cancel()  # The second time, this cuts short a goodbye that the server does not answer.
+            holder.cancel()  # The second time, this aborts a shutdown that the server does not answer.
             await asyncio.wait([holder], timeout=_CLOSE_TIMEOUT)
 
     def failure(self, error: BaseException, timeout: float) -> ServerError:
-        """What an exception of the SDK means, in words that hold no credentials."""
+        """Convert an exception of the SDK to a `ServerError` whose message holds no credentials."""
         transport = self.transport
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
@@ -121,7 +121,7 @@ class Connection:
         return ServerError(self.quoted(error.message, error.data), error.code)
 
     def quoted(self, message: Any, details: Any = None) -> str:
-        """The server's own words for an error."""
+        """The server's error message, masked and shortened."""
         text = f"{message} {json.dumps(details, ensure_ascii=False)}" if details else str(message)
         return one_line(self.transport.mask(text), 300)
 

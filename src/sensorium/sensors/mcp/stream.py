@@ -19,14 +19,14 @@ _MIN_HEARTBEAT_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
-class Trouble:
+class UpstreamError:
     """The server cannot reach its own source for now. The stream stays open."""
 
     cause: str
 
 
 @dataclass(frozen=True)
-class Ended:
+class StreamEnded:
     """The stream is over, after this many seconds."""
 
     cause: str
@@ -34,7 +34,7 @@ class Ended:
 
 
 class EventStream:
-    """Gives what is pushed in the shape of a poll's result, so that both are stored in the same way."""
+    """Yields pushed events in the shape of a poll's result, so that both are stored in the same way."""
 
     def __init__(self, connection: Connection, client: Client, params: StreamParams) -> None:
         self._connection = connection
@@ -58,8 +58,8 @@ class EventStream:
             self._close()
             raise
 
-    async def batches(self) -> AsyncIterator[PollResult | Trouble | Ended]:
-        """What comes after the confirmation. The last item is always an `Ended`."""
+    async def batches(self) -> AsyncIterator[PollResult | UpstreamError | StreamEnded]:
+        """What comes after the confirmation. The last item is always a `StreamEnded`."""
         began = time.monotonic()
         try:
             while True:
@@ -68,23 +68,23 @@ class EventStream:
                 await asyncio.sleep(_GATHER_SECONDS)  # A burst then costs few commits.
                 frames += [self._frames.get_nowait() for _ in range(self._frames.qsize())]
                 batch = PollResult(events=[])
-                has_news = False
+                has_updates = False
                 for frame in frames:
                     if frame.method not in (
                         mcp_events.ERROR_NOTIFICATION,
                         mcp_events.TERMINATED_NOTIFICATION,
                     ):
-                        has_news |= self._add(frame, batch)
+                        has_updates |= self._add(frame, batch)
                         continue
-                    if has_news:
+                    if has_updates:
                         yield batch
                         batch = PollResult(events=[])
-                        has_news = False
+                        has_updates = False
                     error = _error_of(frame)
                     if frame.method == mcp_events.TERMINATED_NOTIFICATION:
                         raise error
-                    yield Trouble(self._connection.quoted(error.message, error.data))
-                if has_news:
+                    yield UpstreamError(self._connection.quoted(error.message, error.data))
+                if has_updates:
                     yield batch
         except ServerError as error:
             failure = error
@@ -94,7 +94,7 @@ class EventStream:
                 await self._connection.close()
         finally:
             self._close()
-        yield Ended(str(failure), time.monotonic() - began)
+        yield StreamEnded(str(failure), time.monotonic() - began)
 
     def _add(self, frame: JSONRPCNotification, batch: PollResult) -> bool:
         """Add a frame to the batch, unless it is of a sort that this client does not know."""
@@ -129,7 +129,7 @@ class EventStream:
     def _close(self) -> None:
         self._request.cancel()
         self._connection.frames = None
-        while not self._frames.empty():  # Or the connection might wait for room for ever.
+        while not self._frames.empty():  # Otherwise the connection could block on the full queue.
             self._frames.get_nowait()
 
 

@@ -26,7 +26,7 @@ from sensorium.pipeline.pick.lists import summary_of
 from sensorium.sensors.contract import Context
 from sensorium.sensors.mcp.connection import Connection, ServerError, listed, not_offered
 from sensorium.sensors.mcp.sensor import Mcp
-from sensorium.sensors.mcp.stream import Ended, EventStream, Trouble
+from sensorium.sensors.mcp.stream import EventStream, StreamEnded, UpstreamError
 from sensorium.system import mcp_events
 from sensorium.system.mcp_events import Occurrence, PollParams, PollResult, StreamParams
 
@@ -43,7 +43,7 @@ _STEADY_SECONDS = 10.0
 
 
 class Subscriber:
-    """Handles the events of a sensor that has `event`: its ticks, and what its stream gives."""
+    """Handles the events of a sensor that has `event`: its ticks, and the items from its stream."""
 
     def __init__(self, connection: Connection, config: Mcp.Config, context: Context) -> None:
         self._connection = connection
@@ -53,10 +53,10 @@ class Subscriber:
         self._subscription = digest([config.mcp, config.event, config.arguments, context.generation])[:12]
         self._has_interval = "interval" in config.model_fields_set
         self._modes: list[str] = []
-        """The ways of delivery that are on offer. Empty until the server has been asked."""
+        """The delivery modes that the server offers. Empty until the server has been asked."""
         self._is_streaming = False
-        self._trouble = ""
-        self._was_away = True
+        self._upstream_error = ""
+        self._was_disconnected = True
         self._in_gap = False
         self._failures = 0
         self._poll_due = 0.0
@@ -65,20 +65,20 @@ class Subscriber:
         # The cursor from before an edit is kept until the new settings work, in case the edit is undone.
         position = state if state and state["subscription"] == self._subscription else None
         if isinstance(event, PollResult):
-            self._trouble = ""
+            self._upstream_error = ""
             return self._store(event, position)
-        if isinstance(event, Ended):
+        if isinstance(event, StreamEnded):
             self._is_streaming = False
-            self._was_away = True
-            self._trouble = ""
+            self._was_disconnected = True
+            self._upstream_error = ""
             if event.lasted < _STEADY_SECONDS:
                 return state, self._failed(ServerError(event.cause))
             self._failures = 0
-            return state, [Record(f"subscribing again: {event.cause}"), _look_again(random.uniform(0.1, 1))]
-        if isinstance(event, Trouble):
-            self._trouble = event.cause
-        if self._trouble:
-            return state, [Fail(f"{self._config.server}: {self._trouble}")]
+            return state, [Record(f"subscribing again: {event.cause}"), _retry_in(random.uniform(0.1, 1))]
+        if isinstance(event, UpstreamError):
+            self._upstream_error = event.cause
+        if self._upstream_error:
+            return state, [Fail(f"{self._config.server}: {self._upstream_error}")]
         if self._is_streaming or self._context.clock.steady() < self._poll_due:
             return state, []
         try:
@@ -116,7 +116,7 @@ class Subscriber:
     async def _resumed(
         self, ask: Callable[[str | None], Awaitable[tuple[PollResult, list[Directive]]]], state: Any
     ) -> tuple[Any, list[Directive]]:
-        """Ask from the stored cursor. If the server takes the request only without that, there is a gap."""
+        """Resume from the stored cursor. If the server rejects the cursor, start afresh and report a gap."""
         cursor = state["cursor"] if state else None
         try:
             batch, directives = await ask(cursor)
@@ -148,13 +148,13 @@ class Subscriber:
         record = Record(f"polled {self._name}")
         if batch.has_more:
             has_moved = bool(batch.events) if batch.cursor is None else batch.cursor != cursor
-            return batch, [record, _look_again(0 if has_moved else _MIN_POLL_SECONDS)]
-        # Without a cursor, what is not fetched in time is lost, so the server's pace goes before `interval`.
+            return batch, [record, _retry_in(0 if has_moved else _MIN_POLL_SECONDS)]
+        # Without a cursor, what is not fetched in time is lost, so the server's pace overrides `interval`.
         if batch.next_poll_ms is None or (self._has_interval and batch.cursor is not None):
             return batch, [record]
         wait = min(max(batch.next_poll_ms / 1000, _MIN_POLL_SECONDS), _MAX_POLL_SECONDS)
         if wait < interval:
-            return batch, [record, _look_again(wait)]
+            return batch, [record, _retry_in(wait)]
         if wait > interval and not self._has_interval:
             self._poll_due = self._context.clock.steady() + wait - interval / 2  # The nearest tick polls.
         return batch, [record]
@@ -166,12 +166,12 @@ class Subscriber:
         if has_gap and not self._in_gap:
             summary = f"some {about} were skipped, since it could not resume from the last one"
             directives.append(Notice(Signal(SKIPPED, {"event": self._name}, summary)))
-        elif self._was_away and state and state["cursor"] is None:
+        elif self._was_disconnected and state and state["cursor"] is None:
             summary = f"{about} cannot be replayed, so any that came while disconnected may be lost"
             notice = Signal(SKIPPED, {"event": self._name}, summary, attention=Attention.INFORM)
             directives.append(Notice(notice))
         self._in_gap = has_gap and bool(batch.has_more)
-        self._was_away = False
+        self._was_disconnected = False
         directives += [Emit(self._fact(event)) for event in batch.events]
         return {"subscription": self._subscription, "cursor": batch.cursor}, directives
 
@@ -184,8 +184,8 @@ class Subscriber:
             reading_from_json({"type": signal_type, "data": data})
         except BadInput:  # It is nested deeper than a signal's data may be.
             data = {"payload": json.dumps(data, ensure_ascii=False)}
-        said = summary_of(self._context.masker().json(data)) if data else ""
-        summary = one_line(f"{self._name}: {said}" if said else self._name, MAX_SUMMARY_CHARS)
+        detail = summary_of(self._context.masker().json(data)) if data else ""
+        summary = one_line(f"{self._name}: {detail}" if detail else self._name, MAX_SUMMARY_CHARS)
         # An id is unique only within its subscription, which an edit of the entry can change.
         return Signal(
             signal_type, data, summary, id=f"{event.event_id}@{self._subscription}" if event.event_id else ""
@@ -193,12 +193,12 @@ class Subscriber:
 
     def _failed(self, error: ServerError) -> list[Directive]:
         self._modes = []
-        self._was_away = True
+        self._was_disconnected = True
         self._failures += 1
         directives: list[Directive] = [Fail(f"{self._config.server}: {error}", retry_after=error.wait)]
         wait = max(_RETRY_SECONDS * backoff(self._failures), error.wait)
-        return [*directives, _look_again(wait)] if wait < self._config.interval else directives
+        return [*directives, _retry_in(wait)] if wait < self._config.interval else directives
 
 
-def _look_again(delay: float) -> Schedule:
+def _retry_in(delay: float) -> Schedule:
     return Schedule(delay, TICK, "look again")

@@ -24,7 +24,7 @@ from sensorium.system.secret_references import credentials_masker, filled_header
 from sensorium.system.threads import call
 
 Streams = tuple[AsyncIterable[SessionMessage | Exception], Any]
-"""The messages that come, and the SDK's `WriteStream` for those that go."""
+"""The incoming messages, and the SDK's `WriteStream` for outgoing ones."""
 
 _ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|\\)", re.IGNORECASE)
 
@@ -197,7 +197,7 @@ class HttpTransport(Transport):
 
 
 class _Body(httpx2.AsyncByteStream):
-    """Gives a response these chunks in place of its own."""
+    """Replaces a response's body with these chunks."""
 
     def __init__(self, chunks: AsyncIterator[bytes], original: httpx2.AsyncByteStream) -> None:
         self._chunks = chunks

@@ -1,4 +1,4 @@
-"""What the kinds that log in to a server over a protocol of its own share: the address, TLS and errors."""
+"""Server addresses, TLS and connection errors, for the kinds that do not use HTTP."""
 
 import socket
 import ssl

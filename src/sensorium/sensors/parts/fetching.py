@@ -28,7 +28,7 @@ _LARGE_BODY_BYTES = 200_000
 
 
 class Unobservable(SensoriumError):
-    """A reply came, and what is watched cannot be read from it. The next poll waits `wait` seconds."""
+    """The watched value cannot be read from the reply. The next poll waits `wait` seconds."""
 
     def __init__(self, cause: str, wait: float = 0.0) -> None:
         super().__init__(cause)
@@ -72,7 +72,7 @@ class FetchingSensor(PollingSensor):
 
     @property
     def shown(self) -> str:
-        """The URL as messages give it."""
+        """The URL as shown in messages."""
         return shown_url_setting(self.config.url)
 
     def mask(self, text: str) -> str:
@@ -97,7 +97,7 @@ class FetchingSensor(PollingSensor):
         raise NotImplementedError
 
     async def fetch(self, headers: Mapping[str, str], limit: int, unfollowed: Collection[int] = ()) -> Reply:
-        """GET the URL, with the user's headers over these."""
+        """GET the URL, with these headers unless the user's override them."""
         config = self.config
         return await self._http.request(
             "GET",
@@ -119,7 +119,7 @@ class FetchingSensor(PollingSensor):
         if not reply.body.strip():
             raise Unobservable("the reply is empty")
         if len(reply.body) > _LARGE_BODY_BYTES:
-            await call(release_freed_memory)  # Or what the last parse took would add to this one's.
+            await call(release_freed_memory)  # Otherwise two parses' peak memory would add up.
         return reply
 
     def refusal(self, reply: Reply) -> Unobservable:

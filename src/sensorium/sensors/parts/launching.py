@@ -80,7 +80,7 @@ class CommandSettings(ChildSettings):
 
 
 class Launcher:
-    """Makes the children of one sensor, confined if the sensor or its maker asks for that."""
+    """Makes the children of one sensor, confined if its settings or its context ask for a sandbox."""
 
     def __init__(self, settings: ChildSettings, context: Context) -> None:
         self.context: ExecutionContext = context
@@ -95,11 +95,11 @@ class Launcher:
 
     def argv(self, command: str | list[str], cwd: Path | None) -> list[str]:
         argv = [self.shell, "-c", command] if isinstance(command, str) else command
-        # The child changes folder itself, so that in a sandbox it can enter only what that shows.
+        # The child changes folder itself, so that in a sandbox it can enter only the exposed folders.
         return [self.shell, "-c", _IN_FOLDER, "cwd", str(cwd), *argv] if cwd else argv
 
     async def prepare(self, work: Callable[[], Any] = lambda: None) -> Any:
-        """Before each run, touch the folders and do `work` in a thread. Raises `CannotStart`.
+        """Before each run, check the folders and do `work` in a thread. Raises `CannotStart`.
 
         Starting a child on a mount that hangs would stop the event loop, and so every other sensor.
         """

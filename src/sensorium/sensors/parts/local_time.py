@@ -1,9 +1,12 @@
-"""Times of day as people read them, for the kinds that keep a schedule."""
+"""Time zones and local times, for the kinds that keep a schedule."""
 
 from datetime import datetime, tzinfo
 from zoneinfo import ZoneInfo
 
 from tzlocal import get_localzone
+
+MAX_SLEEP_SECONDS = 60.0
+"""Timers do not follow a jump of the wall clock, so a schedule rereads the clock this often."""
 
 
 def time_zone(name: str | None) -> tzinfo:

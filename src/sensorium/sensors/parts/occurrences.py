@@ -33,7 +33,7 @@ class Expansion:
         self._end = end
         self.occurrences: dict[str, Occurrence] = {}
         self.elsewhere: dict[str, Occurrence] = {}
-        """Single events and exceptions that lie later, which is where a told one may have been moved."""
+        """Single events and exceptions after the window. A reported event may have been moved there."""
         self.unreadable: list[str] = []
 
     def read(self, content: bytes, charset: str | None) -> None:
@@ -56,7 +56,7 @@ class Expansion:
                 series[
                     str(event.get("UID") or digest(repr([event.get("SUMMARY"), event.get("DTSTART")])))
                 ].append(event)
-            # Each series is expanded alone, so that a broken one can be named and spoils no other.
+            # Each series is expanded alone, so that a broken one can be named and does not affect the others.
             for uid, events in series.items():
                 part = icalendar.Calendar(calendar)
                 part.subcomponents = events

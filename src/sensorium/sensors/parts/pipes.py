@@ -1,7 +1,7 @@
 """Notices that an early command of a shell pipeline failed, which the shell's exit status hides.
 
 bash's `pipefail` would change what the user's own `if` and `||` do, and would fail `grep x | wc -l` and
-`… | head`. So the statuses of the last pipeline are reported on the side, and judged here.
+`… | head`. So the statuses of the last pipeline are written to stderr, and checked here.
 """
 
 import re
@@ -13,8 +13,9 @@ _MARK = "\x1epipeline "
 _REPORT = f'_s=("$?" "${{PIPESTATUS[@]}}"); printf "{_MARK}%s\\n" "${{_s[*]}}" >&197; exit "$_s"'
 _REPORTED = re.compile(rf"{_MARK}\d+ ([\d ]+)\n")
 _SIGPIPE = 141
-_READER_LEFT = re.compile(r"broken ?pipe|EPIPE|fail\w+ writing", re.IGNORECASE)
-_ANSWERS = (1, 3, 23, 124)  # Nothing found; service not running; curl's reader left; `timeout` ran out.
+_BROKEN_PIPE = re.compile(r"broken ?pipe|EPIPE|fail\w+ writing", re.IGNORECASE)
+# Nothing found; service not running; curl wrote to a closed pipe; `timeout` expired.
+_BENIGN_STATUSES = (1, 3, 23, 124)
 
 
 def reporting_statuses(command: str) -> str:
@@ -33,9 +34,9 @@ def with_early_failure(done: Finished, command: str) -> Finished:
 
 
 def _is_failure(stage: int, status: int, stderr: str, command: str) -> bool:
-    if status in (0, _SIGPIPE) or _READER_LEFT.search(stderr):
+    if status in (0, _SIGPIPE) or _BROKEN_PIPE.search(stderr):
         return False
     if not stderr.strip():
-        # Someone who redirects the complaint expects the failure, as in `ls *.lock 2>/dev/null | wc -l`.
-        return status not in _ANSWERS and not re.search(r"2>|&>|\|&", command)
+        # A command that redirects stderr expects the failure, as in `ls *.lock 2>/dev/null | wc -l`.
+        return status not in _BENIGN_STATUSES and not re.search(r"2>|&>|\|&", command)
     return not (status == 1 and stage and re.search(r"\| *(?:\w?grep|rg)\b", command))

@@ -27,7 +27,7 @@ class Silence:
         self._name = name
         self._clock = clock
         self.heard: float = min(saved.get("heard") or clock.now(), clock.now())
-        """The wall time from which the silence counts, for a restart."""
+        """The wall time at which the silence began. It is stored for a restart."""
         self.is_silent = bool(saved.get("silent"))
         self._elapsed = clock.now() - self.heard
         self._checked = clock.steady()
@@ -54,7 +54,9 @@ class Silence:
         self.is_silent |= self._elapsed >= self._limit - EARLY
         if not self.is_silent:
             return [Emit(Condition(False, f"{self._name} has output again", SILENCE))] if was_silent else []
-        if self._elapsed < self._limit - EARLY:  # It was silent before a restart, and has not spoken since.
+        if (
+            self._elapsed < self._limit - EARLY
+        ):  # It was silent before a restart, and has had no output since.
             return []
         lines = ending()
         message = f"{self._name} has had no output for {show_duration(self._limit)}{show_last(lines)}"

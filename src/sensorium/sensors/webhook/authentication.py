@@ -1,4 +1,4 @@
-"""Whether the sender of a webhook request knows the secret: it gives it as a token, or signs with it."""
+"""Authenticates a webhook request, by the secret as a token or by a signature made with the secret."""
 
 import base64
 import hashlib
@@ -41,7 +41,7 @@ def is_signed(headers: Headers, body: bytes, secret: str) -> bool:
 def _standard_webhooks(headers: Headers, body: bytes, secret: str) -> bool:
     from standardwebhooks import Webhook, WebhookVerificationError
 
-    # The standard's secrets are base64. Senders differ over one that a person made up.
+    # The standard's secrets are base64. Senders differ in whether they decode a user-chosen secret.
     keys = [secret.encode()]
     with suppress(ValueError):
         text = secret.removeprefix("whsec_")

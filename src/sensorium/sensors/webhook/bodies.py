@@ -21,7 +21,7 @@ _FORM_START = re.compile(rb"[\w.%+\[\]-]+=")
 
 
 def payload_of(headers: Headers, body: bytes) -> Any:
-    """The JSON value, the form's fields, or the text. Raises `BadInput` if it is not what it claims."""
+    """The JSON value, the form's fields, or the text. Raises `BadInput` if the body is malformed."""
     if headers.get("content-encoding", "").lower() in ("br", "deflate", "gzip", "zstd"):
         raise BadInput("the body is compressed; send it as it is")
     content_type = Message()
@@ -31,7 +31,7 @@ def payload_of(headers: Headers, body: bytes) -> Any:
     from_github = "x-github-event" in headers
     if media_type == "multipart/form-data":
         return _form(_multipart_fields(headers["content-type"], body))
-    # `curl -d` calls everything a form, also JSON and plain words.
+    # `curl -d` labels every body as a form, even JSON and plain text.
     if (media_type == "application/x-www-form-urlencoded" or from_github) and _FORM_START.match(body):
         return _form(_urlencoded_fields(body, charset))
     return _json_or_text(decode(body, charset), must_be_json=from_github or "json" in media_type)

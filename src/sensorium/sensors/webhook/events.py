@@ -1,4 +1,4 @@
-"""What one authentic webhook request holds: CloudEvents, alerts, or one event of any other shape."""
+"""Extracts the events of a webhook request: CloudEvents, alerts, or one event of any other shape."""
 
 import base64
 import json
@@ -20,7 +20,7 @@ MAX_EVENTS = 1000
 
 
 def events_of(headers: Headers, body: bytes, payload: Any) -> Sequence[Signal | Alert]:
-    """The events in a request. Raises `BadInput` with a cause that the sender may be told."""
+    """The events in a request. Raises `BadInput` with a cause that is safe to show the sender."""
     delivery = headers.get("webhook-id") or headers.get("x-github-delivery") or headers.get("idempotency-key")
     structured = headers.get("content-type", "").lower().startswith("application/cloudevents")
     if "ce-specversion" in headers and not structured:
@@ -66,13 +66,13 @@ def _cloud_event(event: dict[str, Any], delivery: str | None) -> Signal:
 
 
 def _fact(fields: dict[str, Any]) -> Signal:
-    fact = reading_from_json(fields | {"data": _fitted(fields["data"])})
+    fact = reading_from_json(fields | {"data": _within_size_limit(fields["data"])})
     assert isinstance(fact, Signal)
     # Urgent wakes skip the governor, so only the sensor's own settings may grant them.
     return replace(fact, attention=Attention.WAKE) if fact.attention is Attention.URGENT else fact
 
 
-def _fitted(data: Any) -> Any:
+def _within_size_limit(data: Any) -> Any:
     """Leave out the largest fields of data that is too large to store, so that the rest is kept."""
     if not isinstance(data, dict):
         return data

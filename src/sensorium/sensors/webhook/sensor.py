@@ -1,6 +1,6 @@
 """The `webhook` kind: an HTTP endpoint whose authentic requests become facts, or conditions for alerts.
 
-A sender is told of success only once its facts are stored, so whatever goes wrong, it knows to send again.
+A request gets 200 only after its facts are stored, so the sender can retry after any failure.
 A refusal is only noted in the sensor's history: a stranger must not be able to wake anyone.
 """
 
@@ -50,7 +50,7 @@ class _Refusal(Exception):
 
 @dataclass(frozen=True)
 class _Accepted:
-    """What an authentic request holds, and how it is answered once that is stored."""
+    """The events of an authentic request, and the response to send once they are stored."""
 
     events: Sequence[Signal | Alert] = ()
     text: str = "stored\n"
