@@ -1,7 +1,7 @@
 """List the keys that each `log` and `stream` has reported, so that a known error keeps its key.
 
-0.1.0 made a key from an entry's whole first line. JSON lines, stacks and access logs have had other keys since,
-and these cannot be computed from the old ones. So each key gets an empty tally, which `LineGrouper` looks up.
+0.1.0 made a key from an entry's whole first line. JSON lines, stacks and access logs now get other keys,
+which cannot be computed from the old ones. So each key gets an empty tally, which `LineGrouper` looks up.
 """
 
 import json
