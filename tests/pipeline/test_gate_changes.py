@@ -121,16 +121,6 @@ def test_flush_tells_all_that_is_held():
     assert line.gate.next_call is None
 
 
-def test_a_clock_set_back_does_not_stall_what_is_held():
-    for restarts in (False, True):
-        line = after_a_burst()
-        line.at(30, Change(3, "held"))
-        if restarts:
-            line.restart()
-        line.jump(30 - 3600)
-        assert line.drain().woken == [(80 - 3600, "held")]
-
-
 def test_a_clock_that_jumps_ahead_releases_once():
     line = after_a_burst()
     line.at(30, Change(3, "held"))

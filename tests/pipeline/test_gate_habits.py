@@ -108,12 +108,6 @@ def test_a_repeat_that_turns_into_a_surge_waits_no_longer():
     assert line.woken[2:] == [(4 * HOUR + 9, "disk errors (x10) (a surge to 10 in a minute)")]
 
 
-def test_a_clock_set_back_does_not_lengthen_the_wait_of_a_repeat():
-    line = chatter(CrowdedTimeline(), [0, 3 * HOUR])
-    line.jump(-DAY)
-    assert wake_times(chatter(line, [HOUR - DAY]))[2:] == [3 * HOUR - DAY]
-
-
 def test_a_long_absence_does_not_dull_a_key():
     times = [0, 7 * DAY, 7 * DAY + 20 * MINUTE]
     assert wake_times(chatter(Timeline(), times)) == times

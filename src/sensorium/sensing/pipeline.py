@@ -57,7 +57,7 @@ class SensorPipeline:
         self.states = SourceStates(saved[0], sources)
         self.epoch = row.epoch
         self.health = row.health
-        self.generation = row.armed
+        self.generation = row.generation
         self.retired = row.retired
         self.fenced = False
         """Someone removed the sensor or claimed it anew."""
@@ -185,9 +185,8 @@ class SensorPipeline:
     def _picked(self, step: Step, now: float) -> list[Reading]:
         if not step.materials and (step.error or not step.is_run) and step.source in self._unstarted:
             return []  # Nothing has been watched yet, so a count of 0 would be made up.
-        self._gate.picker_used = True
         sifted = step.sifted or self._sift(step)
-        picked = self._gate.picker.finish(sifted, now, step.source, self._backlog_since(step))
+        picked = self._gate.pick(sifted, now, step.source, self._backlog_since(step))
         for reason, dropped in sifted.dropped.items():
             self.health.count_dropped(reason, dropped.count, dropped.samples, now)
         step.fault = step.fault or picked.error

@@ -22,7 +22,10 @@ MAX_KEYS = 10_000
 
 
 class Gate:
-    """Turns one sensor's readings into signals. The caller gives it the time and stores its state."""
+    """Turns one sensor's readings into signals.
+
+    The caller stores its state and gives it the time, which must never run backwards, even across a restart.
+    """
 
     def __init__(self, settings: GateSettings, saved: Mapping[str, Any] | None = {}) -> None:
         """`saved` is all that `take_changes` gave, merged. None is for a gate that will never be saved."""
@@ -37,7 +40,6 @@ class Gate:
         for label, state in sorted((saved or {}).items(), key=lambda item: (item[1]["at"], item[0])):
             form, _, key = label.partition(":")
             self._tracks[form][key] = Track(form, state.get("key"), state)
-            self._context.now = state["at"]
         self._restore()
         self._unsaved.clear()
         self._capacity = max(MAX_KEYS, *map(len, self._tracks.values()))
@@ -114,14 +116,8 @@ class Gate:
         return changes
 
     def _begin(self, now: float) -> Verdict:
-        """Start a verdict. If the clock was set back, move every moment with it, so that no wait grows."""
+        """Start a verdict."""
         context = self._context
-        if now < context.now:
-            for form, tracks in self._tracks.items():
-                for key, track in tracks.items():
-                    track.shift(now - context.now)
-                    self._unsaved[form, key] = None
-            self._restore()
         context.now = now
         verdict = context.verdict = Verdict([], [], [])
         return verdict

@@ -130,6 +130,3 @@ def _quotes(message: str, value: str) -> bool:
     if not value or value not in message or "`" in message or "\\" in message:
         return False
     return re.search(rf"(?:^|\s)[$€£]?{re.escape(value)}(?:[%°]|[.,;:!]?(?:\s|$))", message) is not None
-
-
-Draft = SignalDraft  # Until stages/difference.py uses the new name.

@@ -77,8 +77,6 @@ class GateStage(Generic[In, Out]):
     """The name under which its state is stored."""
     WAITS: ClassVar[bool] = False
     """Whether it can hold an item for later, and so has a `due`."""
-    TIMES: ClassVar[tuple[str, ...]] = ()
-    """The fields that hold a moment, a list of moments, or None."""
 
     def take(self, item: In, context: Context) -> Out | None:
         """Judge what the stage before has passed on."""
@@ -105,14 +103,6 @@ class GateStage(Generic[In, Out]):
     def restore(self, context: Context) -> None:
         """Put this key's share back into the context after the state was loaded."""
 
-    def shift(self, seconds: float) -> None:
-        """Shift every stored time, because the clock was set back."""
-        for name in self.TIMES:
-            if isinstance(time := getattr(self, name), list):
-                setattr(self, name, [each + seconds for each in time])
-            elif time is not None:
-                setattr(self, name, time + seconds)
-
     def to_json(self) -> dict[str, Any]:
         """The fields that differ from their defaults. A stage with a field that is not JSON extends this."""
         # A shallow copy is a snapshot, because stages replace the items of their lists and never edit them.
@@ -132,6 +122,3 @@ class GateStage(Generic[In, Out]):
 def _unset_values(stage: Any) -> list[tuple[str, tuple[Any, ...]]]:
     """Each field of a stage, with the values for which it is not stored."""
     return [(each.name, (each.default, [], {})) for each in fields(stage)]
-
-
-Stage = GateStage  # Until stages/difference.py uses the new name.

@@ -80,9 +80,5 @@ class Track:
         for stage in self._stages:
             stage.restore(context)
 
-    def shift(self, seconds: float) -> None:
-        for stage in self._stages:
-            stage.shift(seconds)
-
     def to_json(self) -> dict[str, Any]:
         return {"key": self.key} | {stage.NAME: state for stage in self._stages if (state := stage.to_json())}

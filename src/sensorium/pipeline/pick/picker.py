@@ -5,6 +5,7 @@ remember: `each` keeps the new items, `per` counts, and lines that remain become
 Their memory is a set of rows, which are stored in one commit with the gate's.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -107,6 +108,11 @@ class Picker:
     def next_call(self) -> float | None:
         """When to call `due`, if no run comes before."""
         return self._rates.next_call if self._rates else None
+
+    @property
+    def latest_time(self) -> float:
+        """The latest time in what the stages remember."""
+        return self._rates.latest_time if self._rates else -math.inf
 
     def due(self, now: float) -> list[Value]:
         """The counts that time alone has changed."""

@@ -4,22 +4,28 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sensorium.model.digests import digest
+from sensorium.model.forward_time import ForwardTime
 from sensorium.model.material import Document, Lines, Material, PickedReadings
 from sensorium.model.readings import Reading
 from sensorium.model.text import Masker
 from sensorium.pipeline.gate import Gate, Verdict
-from sensorium.pipeline.pick.picker import ROW_PREFIX, TEMPLATE_PREFIX, Picker, belongs_to
+from sensorium.pipeline.pick.picker import ROW_PREFIX, TEMPLATE_PREFIX, Picked, Picker, belongs_to
 from sensorium.pipeline.pick.settings import PICKS, PickSettings
+from sensorium.pipeline.pick.sifting import Sifted
 
 TARGET_ROW = "aim"  # As release 0.1.0 stored it.
 QUESTION_ROW = "question"
+_OFFSET_ROW = f"{ROW_PREFIX}clock:offset"
 
 _NO_SECRETS = Masker()
 _RAW_TYPES = frozenset({Lines, Document})
 
 
 class PickingGate:
-    """One sensor's `Picker` and `Gate`, with one set of stored rows and one timer."""
+    """One sensor's `Picker` and `Gate`, with one set of stored rows and one timer.
+
+    Callers give and get wall time. The stages and the gate see only a `ForwardTime`.
+    """
 
     def __init__(
         self,
@@ -36,11 +42,14 @@ class PickingGate:
         self._is_saved = saved is not None
         rows = dict(saved or {})
         self._asked = {name: rows.pop(name, None) for name in (TARGET_ROW, QUESTION_ROW)}
+        self._saved_offset: float = rows.pop(_OFFSET_ROW, 0.0)
         self._picker_rows = {name: rows.pop(name) for name in list(rows) if name.startswith(ROW_PREFIX)}
         self._changes: dict[str, Any | None] = {}
         self._gate = Gate(settings.for_gate(), rows if self._is_saved else None)
         self._known_changes = {name.partition(":")[2] for name in rows if name.startswith("change:")}
         self.picker = self._new_picker()
+        latest = max([self.picker.latest_time, *(row["at"] for row in rows.values())])
+        self._time = ForwardTime(self._saved_offset, latest)
         self.picker_used = False
         """Until the picker has had material it has no timer and no rows to store."""
         self.picks_changed = False
@@ -76,41 +85,49 @@ class PickingGate:
         def is_void(form: str, key: str | None) -> bool:
             return (is_new_question and form != "change") or any(belongs_to(key, source) for source in gone)
 
-        return self._gate.forget(now, None if is_new_target else is_void)
+        return self._in_wall_time(
+            self._gate.forget(self._time.advance(now), None if is_new_target else is_void)
+        )
 
     def feed(self, materials: Sequence[Material], now: float) -> Verdict:
         """Pick from one run's material and judge what is left. With no material it is the timer's call."""
         if not materials:
-            return self._gate.feed(self.due(now), now)
+            return self.judge(self.due(now), now)
         are_finished = not self.picker.is_needed and _RAW_TYPES.isdisjoint(map(type, materials))
         if are_finished or type(materials) is PickedReadings:
-            return self._gate.feed(materials, now)  # type: ignore[arg-type]
-        self.picker_used = True
-        picked = self.picker.finish(self.picker.sift(materials, _NO_SECRETS), now)
+            return self.judge(materials, now)  # type: ignore[arg-type]
+        picked = self.pick(self.picker.sift(materials, _NO_SECRETS), now)
         if not self._is_saved:
             self.picker.take_changes()
-        verdict = self._gate.feed(picked.readings, now)
+        verdict = self.judge(picked.readings, now)
         if picked.error:
             verdict.unjudged.append(picked.error)
         return verdict
 
+    def pick(self, sifted: Sifted, now: float, source: str = "", since: float | None = None) -> Picked:
+        """Finish picking, for `judge`. `since` is the start of the downtime in which this run's news came."""
+        self.picker_used = True
+        downtime = 0.0 if since is None else max(now - since, 0.0)
+        now = self._time.advance(now)
+        return self.picker.finish(sifted, now, source, now - downtime)
+
     def due(self, now: float) -> Sequence[Reading]:
         """The counts that time alone has changed, for `judge`."""
-        return self.picker.due(now) if self.picker_used else ()
+        return self.picker.due(self._time.advance(now)) if self.picker_used else ()
 
     def judge(self, readings: Sequence[Reading], now: float) -> Verdict:
         """Judge readings that have been picked already."""
-        return self._gate.feed(readings, now)
+        return self._in_wall_time(self._gate.feed(readings, self._time.advance(now)))
 
     def stop_counting(self) -> None:
         """A recording has ended. The counts of `per` stand, since nothing is known of the time after it."""
         self.picker_used = False
 
     def relax(self, now: float) -> None:
-        self._gate.relax(now)
+        self._gate.relax(self._time.advance(now))
 
     def flush(self, now: float) -> Verdict:
-        return self._gate.flush(now)
+        return self._in_wall_time(self._gate.flush(self._time.advance(now)))
 
     @property
     def holds_something(self) -> bool:
@@ -121,17 +138,31 @@ class PickingGate:
     def next_call(self) -> float | None:
         """When to call `feed`, if no run comes before. It may be past."""
         due = self._gate.next_call
-        if not self.picker_used or (count_due := self.picker.next_call) is None:
-            return due
-        return count_due if due is None else min(due, count_due)
+        if self.picker_used and (count_due := self.picker.next_call) is not None:
+            due = count_due if due is None else min(due, count_due)
+        return self._time.to_wall(due) if due is not None and self._time.offset else due
 
     def take_changes(self) -> dict[str, Any | None]:
         """The rows that changed since the last take, with None for one to delete."""
         changes = self._gate.take_changes()
+        if self._time.offset != self._saved_offset:
+            self._changes[_OFFSET_ROW] = self._saved_offset = self._time.offset
         if self._changes:
             changes = self._changes | changes
             self._changes = {}
         return changes | self.picker.take_changes() if self.picker_used else changes
+
+    def _in_wall_time(self, verdict: Verdict) -> Verdict:
+        if self._time.offset:
+            to_wall = self._time.to_wall
+            verdict.decisions = [
+                each._replace(
+                    until=each.until and to_wall(each.until),
+                    refractory_until=each.refractory_until and to_wall(each.refractory_until),
+                )
+                for each in verdict.decisions
+            ]
+        return verdict
 
     def _new_picker(self) -> Picker:
         return Picker(

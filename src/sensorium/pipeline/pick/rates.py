@@ -75,7 +75,7 @@ class Rates:
             # A counter that fell was reset, and has counted up from zero since.
             rise = counter - window.counter if counter >= window.counter else max(counter, 0)
             if rise:
-                self._add(key, window, min(window.read_at, now) if self._is_polled else since, now, rise)
+                self._add(key, window, window.read_at if self._is_polled else since, now, rise)
         if counter != window.counter:
             self._changed.add(key)
         window.name = f"rise of {name}" if name else "rise"
@@ -102,6 +102,15 @@ class Rates:
         values = [value for key in keys if (value := self._value(key, now, self._grace_until))]
         self.next_call = min(self._due.values(), default=None)
         return values
+
+    @property
+    def latest_time(self) -> float:
+        """The latest time in any window."""
+        times = (
+            max(window.since, window.read_at, *(end for _, end, _ in window.spans))
+            for window in self._windows.values()
+        )
+        return max(times, default=-math.inf)
 
     def take_changes(self) -> dict[str, Any | None]:
         changed, self._changed = self._changed, set()
@@ -137,15 +146,11 @@ class Rates:
     def _value(self, key: str, now: float, grace_until: float) -> Value | None:
         window = self._windows[key]
         length = self._length
-        if (ahead := max(window.since, window.spans[-1][1] if window.spans else 0) - now) > 0:
-            # The clock was set back. What lies ahead of it would never leave the window.
-            window.since -= ahead
-            window.spans = [[start - ahead, end - ahead, amount] for start, end, amount in window.spans]
         spans = window.spans = [span for span in window.spans if span[1] + length > now]
-        whole_at = max(window.since + length, min(grace_until, now + length))
+        whole_at = max(window.since + length, grace_until)
         if self._is_timed(window):
             if self._is_sampled:
-                if now < self._due.get(key, now) <= now + length:
+                if now < self._due.get(key, now):
                     return None
                 due = now + length / _SAMPLES
             else:

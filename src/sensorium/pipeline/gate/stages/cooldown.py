@@ -21,7 +21,6 @@ class Cooldown(GateStage[Candidate, None]):
 
     NAME = "cooldown"
     WAITS = True
-    TIMES = ("fired_at",)
 
     fired_at: float | None = None
     deferred: list[SignalDraft] = field(default_factory=list)

@@ -8,8 +8,8 @@ from sensorium.model.readings import Value
 from sensorium.model.signals import CHANGED
 from sensorium.model.text import cut
 from sensorium.pipeline.gate.decisions import Code, Decision
-from sensorium.pipeline.gate.items import Candidate, Draft
-from sensorium.pipeline.gate.stage import Context, Stage
+from sensorium.pipeline.gate.items import Candidate, SignalDraft
+from sensorium.pipeline.gate.stage import Context, GateStage
 from sensorium.pipeline.gate.wording import labelled, merged
 
 MAX_KEPT_CHARS = 32_000
@@ -21,7 +21,7 @@ _MAX_LINES = 5
 
 
 @dataclass(slots=True)
-class Difference(Stage[Value, Candidate]):
+class Difference(GateStage[Value, Candidate]):
     """Keeps a key's last value, and drafts a signal when the next one differs."""
 
     NAME = "difference"
@@ -59,7 +59,7 @@ class Difference(Stage[Value, Candidate]):
         summary = labelled(label, difference(str(previous), str(value)))
         data = merged({"value": value} | ({"previous": previous} if item.data is None else {}), item.data)
         decision = Decision(key, item, Code.VALUE_CHANGED, "the value changed", True, level)
-        return Candidate(Draft(CHANGED, summary, data), decision, supersedes=level is not None)
+        return Candidate(SignalDraft(CHANGED, summary, data), decision, supersedes=level is not None)
 
     def _was_read_as(self, text: str) -> bool:
         """Whether `last` is this text, apart from white space and from the cut of a long one."""

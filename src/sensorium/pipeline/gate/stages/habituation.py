@@ -44,7 +44,6 @@ class Habituation(GateStage[Batch, Batch]):
 
     NAME = "habituation"
     WAITS = True
-    TIMES = ("began_at", "fired_at", "informed_at", "inform_at", "wake_at")
 
     is_open: bool = False
     """News has gone on and not fired yet, so further changes go on to add to it."""

@@ -36,7 +36,6 @@ class Novelty(GateStage[Sequence[Change], Batch]):
     """Passes on every change, and says whether it is news for its key."""
 
     NAME = "novelty"
-    TIMES = ("seen_at", "minute_at", "worded_at")
 
     seen_at: float | None = None
     total: float = 0.0

@@ -21,7 +21,6 @@ class Pending(GateStage[Observation, Observation]):
 
     NAME = "pending"
     WAITS = True
-    TIMES = ("since", "grace_until")
 
     has_held: bool = False
     since: float | None = None

@@ -41,7 +41,6 @@ class Threshold(GateStage[Batch, None]):
 
     NAME = "threshold"
     WAITS = True
-    TIMES = ("since", "latest", "fires", "fired_at", "refractory_until")
 
     held: Held = field(default_factory=dict)
     level: float = 0.0
