@@ -85,7 +85,7 @@ def check_limits(spec: AnySpec, min_interval: float, own_paths: Iterable[Path]) 
 
 
 def check_count(others: int, most: int, section: str) -> None:
-    """Refuse one more entry beside `others`."""
+    """Refuse a new entry if `others` have reached the limit."""
     if others >= most:
         raise SensoriumError(
             f"agents may keep {most} {section} in a project",

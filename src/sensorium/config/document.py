@@ -53,7 +53,7 @@ class Document:
     """Keys that come a second time, with that line. `data` has the first."""
 
     def line(self, keys: Keys) -> int:
-        """The line of a key, or of the nearest one round it."""
+        """The line of a key, or of its nearest parent."""
         while keys and keys not in self.locations:
             keys = keys[:-1]
         return self.locations[keys].line if keys else 1

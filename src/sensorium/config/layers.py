@@ -113,7 +113,7 @@ class Layer:
 
     @property
     def is_whole(self) -> bool:
-        """Whether every entry and setting in the file could be made out."""
+        """Whether every entry and setting in the file could be parsed."""
         return not (self.unparsed_keys or self.broken)
 
     def note(self, keys: Keys, text: str, line: int = 0) -> None:

@@ -43,7 +43,7 @@ UNREADABLE = "calendar.unreadable"
 LOOK_AHEAD = 3 * DAY
 """Reminders are worked out this far ahead, and so outlast an outage of nearly as long."""
 LOOK_BACK = 7 * DAY
-"""After longer downtime, older events are no longer told."""
+"""After longer downtime, older events get no reminder."""
 
 _REFRESH_SECONDS = DAY / 4
 _LATE_SECONDS = 600
@@ -65,6 +65,7 @@ class _Agenda:
     """The sensor's state."""
 
     about: str
+    """A digest of the calendar's address. When it changes, the state is discarded."""
     checked: float
     """When the calendar was last read. Events that began before that have been dealt with."""
     occurrences: dict[str, Occurrence] = field(default_factory=dict)
@@ -151,7 +152,7 @@ class Calendar(FetchingSensor):
         return asdict(agenda), directives
 
     async def _refresh(self, agenda: _Agenda, now: float) -> list[Directive]:
-        """Read the calendar into the agenda, and tell what has become of events that were already told."""
+        """Read the calendar into the agenda, and report events that moved or went after their reminder."""
         is_stale = abs(now - self._expanded_at) > _REFRESH_SECONDS
         if self.config.file:
             content = await call(self._read_file, self.config.file)
@@ -213,7 +214,7 @@ class Calendar(FetchingSensor):
         return signals
 
     def _remind(self, agenda: _Agenda) -> list[Directive]:
-        """Tell what is due, and set the timer for the next reminder."""
+        """Emit the reminders that are due, and set the timer for the next reminder."""
         now = self.context.clock.now()
         directives: list[Directive] = []
         for key, each in sorted(agenda.occurrences.items(), key=lambda item: item[1]["at"]):

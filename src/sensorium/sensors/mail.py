@@ -1,7 +1,7 @@
 """The `mail` kind: a fact for each message that arrives in an IMAP folder.
 
 The folder is opened with EXAMINE and read with BODY.PEEK, so nothing in it changes. The position is the
-highest UID that was told. UIDs hold only while the folder's UIDVALIDITY does, so the newest messages are also
+highest UID that was reported. UIDs are valid only under one UIDVALIDITY, so the newest messages are also
 remembered by their headers, to find the place again when a server renumbers them.
 """
 
@@ -85,10 +85,12 @@ class _Fetched(NamedTuple):
 
 @dataclass
 class _Position:
-    """How far the folder has been told. It is the sensor's state."""
+    """How far the folder has been reported. It is the sensor's state."""
 
     about: str
+    """A digest of the account and folder. When it changes, the position is discarded."""
     validity: int
+    """The folder's UIDVALIDITY."""
     uid: int = 0
     """Messages above this UID are new."""
     owed: list[int] = field(default_factory=list)
@@ -96,6 +98,7 @@ class _Position:
     arrived: float = 0.0
     """When the newest known message arrived, by the server's clock."""
     known: list[str] = field(default_factory=list)
+    """The header digests of the newest messages."""
     old_before: float = 0.0
     """`arrived` at the last renumbering. A folder that is being restored fills up with what is older."""
 
@@ -191,7 +194,7 @@ class Mail(PollingSensor):
         except OSError as error:
             raise SensoriumError(connection_problem(error)) from None
         except (imaplib.IMAP4.error, imap_tools.ImapToolsError, ValueError) as error:
-            raise SensoriumError(_server_words(error)) from None
+            raise SensoriumError(_server_message(error)) from None
 
     def _log_in(self, mailbox: "BaseMailBox", password: str) -> None:
         import imap_tools
@@ -204,7 +207,7 @@ class Mail(PollingSensor):
             raise
         except (imap_tools.MailboxLoginError, mailbox.client.error) as error:
             raise _LoginRefused(
-                f"the login of {user} was refused: {_server_words(error)}; "
+                f"the login of {user} was refused: {_server_message(error)}; "
                 f"check the secret {self.config.password}, which may have to be an app password"
             ) from None
 
@@ -247,18 +250,18 @@ class Mail(PollingSensor):
             _, counts = mailbox.folder.set(self._folder, readonly=True)
         except imap_tools.MailboxFolderSelectError as error:
             hint = suggestion(self._folder, [folder.name for folder in mailbox.folder.list()])
-            raise SensoriumError(f"cannot open {self._folder}: {_server_words(error)}{hint}") from None
+            raise SensoriumError(f"cannot open {self._folder}: {_server_message(error)}{hint}") from None
         return int(counts[-1] or 0), int(mailbox.client.response("UIDVALIDITY")[1][-1] or 0)
 
     def _find_position(
         self, mailbox: "BaseMailBox", count: int, validity: int, before: _Position | None
     ) -> tuple[_Position, str]:
-        """A position at the folder's end that owes what is new since `before`, and the last summary."""
+        """The folder's end, with messages new since `before` in `owed`, and the newest one's summary."""
         uids = _search(mailbox, f"{max(1, count - REMEMBERED + 1)}:{count}") if count else []
         newest = list(_fetch(mailbox, uids, _HEADERS_ONLY))
         position = _Position(self._about, validity, max(uids, default=0))
         if before:
-            position.owed = [uid for uid in _renumbered_news(mailbox, before) if uid <= position.uid]
+            position.owed = [uid for uid in _new_after_renumbering(mailbox, before) if uid <= position.uid]
             position.known = before.known
             position.arrived = position.old_before = before.arrived
         for fetched in newest:
@@ -273,7 +276,7 @@ class Mail(PollingSensor):
         return Signal(RECEIVED, data, summary, id=f"{self._about[:12]}-{validity}-{fetched.uid}")
 
 
-def _renumbered_news(mailbox: "BaseMailBox", before: _Position) -> list[int]:
+def _new_after_renumbering(mailbox: "BaseMailBox", before: _Position) -> list[int]:
     """The UIDs, under a new UIDVALIDITY, of the messages that came after `before`."""
     # SINCE takes a day in the server's own zone, so the search starts a day early.
     day = format_datetime(datetime.fromtimestamp(max(before.arrived - 86_400, 0), UTC)).split()[1:4]
@@ -284,13 +287,13 @@ def _renumbered_news(mailbox: "BaseMailBox", before: _Position) -> list[int]:
     ]
     first_known = min((uid for uid, _, is_known in rows if is_known), default=0)
     # A migration may give every message a new time of arrival. Then, as within one second, only order tells.
-    dates_hold = all(arrived <= before.arrived for _, arrived, is_known in rows if is_known)
+    dates_are_unchanged = all(arrived <= before.arrived for _, arrived, is_known in rows if is_known)
     return [
         uid
         for uid, arrived, is_known in rows
         if not is_known
         and arrived >= before.arrived
-        and (uid > first_known or (dates_hold and arrived > before.arrived))
+        and (uid > first_known or (dates_are_unchanged and arrived > before.arrived))
     ]
 
 
@@ -320,7 +323,7 @@ def _fetch(mailbox: "BaseMailBox", uids: list[int], section: str) -> Iterator[_F
                 yield _Fetched(int(message.uid or 0), mktime_tz(arrived) if arrived else 0.0, message)
 
 
-def _server_words(error: Exception) -> str:
+def _server_message(error: Exception) -> str:
     """What the server said, without the library's wrapping."""
     if hasattr(error, "command_result"):
         return _as_line(error.command_result[1][-1])

@@ -29,7 +29,7 @@ class Interrupter:
         self._lock = threading.Lock()
 
     def watch_for(self, user: object) -> None:
-        """Watch while this object lives. Only the main thread gets signals, so others go unwatched."""
+        """Watch while this object lives. Only the main thread gets signals, so no other is interrupted."""
         if threading.current_thread() is threading.main_thread():
             with self._lock:
                 self._users.add(user)

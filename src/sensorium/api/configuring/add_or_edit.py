@@ -46,7 +46,7 @@ class TrialPolicy(Enum):
 
 @dataclass(frozen=True)
 class Outcome:
-    """What came of an edit."""
+    """The result of an edit."""
 
     spec: AnySpec
     trial: Trial | None
@@ -134,7 +134,7 @@ def _save(app: AppContext, edit: Edit, drafted: entries.Draft | agents.Draft) ->
 
 
 def _start(app: AppContext, edit: Edit, spec: AnySpec) -> bool:
-    """Start the runtime if need be, and wait until nothing that happens next can escape a new sensor."""
+    """Start the runtime if need be, and wait until a new sensor is watching, so that it misses nothing."""
     if edit.mode is Mode.AMEND or (edit.agent and not spec.runnable):
         return False
     if app.project and app.project.explicit_config:  # That file counts only for the calls that name it.

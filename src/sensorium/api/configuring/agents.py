@@ -71,7 +71,9 @@ def draft(app: AppContext, proposal: Proposal, script: str | None = None) -> Dra
         _check_name(app, plan, proposals, section, name)
         proposal = new_proposal(proposal, script, app.project.root, _script_keeper(app))
         proposal = replace(proposal, feeds=_feeds(app, plan, name) if section == "sensors" else [])
-        return _with_standing_answer(app, plan, _drafted(app, plan, proposal, proposals.get((section, name))))
+        return _with_allowance_applied(
+            app, plan, _drafted(app, plan, proposal, proposals.get((section, name)))
+        )
     except InvalidEntry as error:
         raise InvalidEntry(error.fields, name) from None
 
@@ -185,7 +187,7 @@ def _drafted(app: AppContext, plan: Plan, proposal: Proposal, before: Proposal |
     return Draft(proposal, _spec(app, plan, proposal), afresh)
 
 
-def _with_standing_answer(app: AppContext, plan: Plan, drafted: Draft) -> Draft:
+def _with_allowance_applied(app: AppContext, plan: Plan, drafted: Draft) -> Draft:
     """Approve what the user has allowed for the project. Each start outside the sandbox asks anew."""
     proposal = drafted.proposal
     spec = drafted.spec

@@ -15,7 +15,7 @@ from sensorium.system.wakeup import notify_processes
 
 
 def attend_files(app: AppContext, *, user: bool = False) -> dict[Path, Path]:
-    """The attend configs that have something to bring over, each with the file that it would go to."""
+    """The attend configs that have entries to import, each with its destination file."""
     places = {xdg("XDG_CONFIG_HOME") / "attend" / "config.yaml": app.home.config_file}
     if app.project and not user:
         places[app.project.root / ".claude" / "attend.yaml"] = app.project.file

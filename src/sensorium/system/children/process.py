@@ -135,7 +135,7 @@ class Child:
             self._send(self._feeding, bytes(self._unsent) + data)
 
     async def run(self, timeout: float, *, bounded: bool = True) -> Finished:
-        """Start it and see it to its end. After a cancellation `stdout` holds what it had printed."""
+        """Start it and wait for it to end. After a cancellation `stdout` holds what it had printed."""
         problem = ""
         async with _slot() if bounded else nullcontext():
             try:

@@ -28,7 +28,7 @@ _interpreters: dict[object, "_Interpreter"] = {}
 
 
 class WarmStart:
-    """One sensor's share in a warm interpreter."""
+    """One sensor's handle on a shared warm interpreter."""
 
     def __init__(self) -> None:
         self._interpreter: _Interpreter | None = None

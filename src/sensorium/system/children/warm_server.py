@@ -82,8 +82,8 @@ def report_exits(runs: "dict[int, int]") -> None:
                 os.close(line)
 
 
-def become(line: int, stdout: int, stderr: int) -> str:
-    """Take on the run's outputs and environment, and return its script."""
+def set_up_child(line: int, stdout: int, stderr: int) -> str:
+    """Adopt the run's stdout, stderr and environment, and return its script."""
     os.setsid()
     for descriptor, number in ((stdout, 1), (stderr, 2)):
         os.dup2(descriptor, number)
@@ -116,7 +116,7 @@ def run(script: str, preloaded: "set[str]", options: "list[str]") -> None:
         sys.exit(1)
 
 
-def spare(modules: "list[str]") -> None:
+def skip_module_teardown(modules: "list[str]") -> None:
     """Keep Python's exit from taking the preloaded modules apart, which would be half the cost of a run."""
     for name in modules:
         sys.modules.pop(name, None)
@@ -129,7 +129,7 @@ def spare(modules: "list[str]") -> None:
 
 def main() -> None:
     modules: list[str] = []
-    atexit.register(spare, modules)  # First in, so last to run.
+    atexit.register(skip_module_teardown, modules)  # First in, so last to run.
     for name in PRELOADED.split():
         __import__(name)
     modules += set(sys.modules) - {"sys", "builtins", "__main__"}
@@ -143,7 +143,7 @@ def main() -> None:
     gc.freeze()
     descriptors = serve(control)
     if descriptors:
-        run(become(*descriptors), preloaded, options)
+        run(set_up_child(*descriptors), preloaded, options)
 
 
 if __name__ == "__main__":

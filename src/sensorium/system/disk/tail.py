@@ -166,7 +166,7 @@ class Tail:
         return all(path.endswith(COMPRESSED) for path in rotations)
 
     def _notice_rewrite(self, cursor: Cursor, descriptor: int) -> None:
-        """Handle a log that was emptied and rewritten, as by `cp`. The same text and no more is news."""
+        """Handle a log that was emptied and rewritten, as by `cp`. Identical text counts as new."""
         if (old := self._truncated) and os.fstat(descriptor).st_size > old.offset and not cursor.offset:
             cursor.skip_to(Cursor(old.inode, old.offset, old.checksum))
 

@@ -32,7 +32,7 @@ class Tree:
         return [os.path.dirname(self._root), os.path.dirname(self._real_root), *self._entries]
 
     def wants(self, path: str) -> bool:
-        """Whether an event at this path is worth a look."""
+        """Whether an event at this path can affect the selected files."""
         if self.is_above(path) or path in self._entries or path in self.files:
             return True
         return os.path.dirname(path) in self._entries and self._selection.selects(path, os.path.isdir(path))

@@ -44,7 +44,7 @@ class _Folder(NamedTuple):
 
 
 class Watch:
-    """One sensor's interest. `wanted` picks its paths, and is called in the watching thread."""
+    """The folders that one sensor watches. `wanted` filters paths, and is called in the watching thread."""
 
     def __init__(self, wanted: Callable[[str], bool]) -> None:
         self._wanted = wanted
@@ -92,7 +92,7 @@ class Watch:
                 with suppress(RuntimeError):  # The interpreter is shutting down, and the loop is gone.
                     await asyncio.to_thread(ending.join)
 
-    def tell(self, paths: Iterable[str], lossy: bool) -> None:
+    def add_hint(self, paths: Iterable[str], lossy: bool) -> None:
         if (wanted := list(filter(self._wanted, paths))) or lossy:
             with self._lock:
                 self._hint.paths.update(wanted)
@@ -179,44 +179,46 @@ class _Watcher:
     def _run(self) -> None:
         try:
             while watches := self._watches:
-                wishes = {watch: watch.folders for watch in watches if not watch.polled}
-                altered = len(wishes) != len(self._served) or any(
-                    self._served.get(watch) is not folders for watch, folders in wishes.items()
+                requested = {watch: watch.folders for watch in watches if not watch.polled}
+                altered = len(requested) != len(self._served) or any(
+                    self._served.get(watch) is not folders for watch, folders in requested.items()
                 )
                 # A folder that comes back with its old inode number looks unchanged to its sensor.
                 returned = any(_can_watch(folder.real) for folder in self._left_out)
                 must_arm = altered or returned or self._stale
                 if must_arm and time.monotonic() >= self._next_arming:
-                    self._arm(wishes)
+                    self._arm(requested)
                 is_polling = any(watch.polled or watch.misses_events for watch in watches)
-                self._pass_on(_RETRY if must_arm or self._left_out else _POLL if is_polling else None)
+                self._dispatch_events(_RETRY if must_arm or self._left_out else _POLL if is_polling else None)
                 with suppress(BlockingIOError):
                     self._interrupts.recv(4096)
                 if time.monotonic() >= self._next_poll:
                     self._next_poll = time.monotonic() + _POLL
                     for watch in watches:
-                        watch.tell((), lossy=watch.polled or watch.misses_events)
+                        watch.add_hint((), lossy=watch.polled or watch.misses_events)
         finally:
             self._close()
             with self._lock, self._interrupts, self._interrupter:
                 atexit.unregister(self._stop)
 
-    def _arm(self, wishes: dict[Watch, dict[_Folder, list[str]]]) -> None:
+    def _arm(self, requested: dict[Watch, dict[_Folder, list[str]]]) -> None:
         began = time.monotonic()
         # New folders go first: they are the likeliest to vanish between this check and their watch.
-        wished = sorted({f for folders in wishes.values() for f in folders}, key=self._armed.__contains__)
-        folders = [folder for folder in wished if _can_watch(folder.real)]
+        all_folders = sorted(
+            {f for folders in requested.values() for f in folders}, key=self._armed.__contains__
+        )
+        folders = [folder for folder in all_folders if _can_watch(folder.real)]
         if self._stale or set(folders) != self._armed:
             try:
                 notifier = open_notifier(dict.fromkeys(folder.real for folder in folders))
             except (FileNotFoundError, NotADirectoryError):
                 return
             except OSError as error:
-                self._make_room(wishes, error)
+                self._handle_kernel_limit(requested, error)
                 return
             self._next_arming = time.monotonic() + min(10 * (time.monotonic() - began), _POLL)
             self._stale = False
-            self._pass_on(0)
+            self._dispatch_events(0)
             if self._notifier:
                 self._notifier.close()
             self._notifier = notifier
@@ -224,23 +226,25 @@ class _Watcher:
         before = self._armed
         served = self._served
         self._armed = set(folders)
-        self._served = wishes
+        self._served = requested
         self._names = {}
-        self._left_out = set(wished) - self._armed
-        for watch, own in wishes.items():
+        self._left_out = set(all_folders) - self._armed
+        for watch, own in requested.items():
             fresh: list[str] = []
             for folder, names in own.items():
                 self._names.setdefault(folder.real, []).extend((watch, name) for name in names)
                 if folder not in before or served.get(watch, {}).get(folder) != names:
                     fresh += names
-            watch.tell(fresh, lossy=False)
+            watch.add_hint(fresh, lossy=False)
 
-    def _make_room(self, wishes: dict[Watch, dict[_Folder, list[str]]], error: Exception) -> None:
-        """A kernel limit was hit. First give up the old watcher's share, then the greediest sensor's."""
-        if not self._notifier and wishes:
-            greediest = max(wishes, key=lambda watch: len(wishes[watch]))
-            greediest.polled = True
-            _log.warning("cannot watch %d folders (%s); polling them instead", len(wishes[greediest]), error)
+    def _handle_kernel_limit(
+        self, requested: dict[Watch, dict[_Folder, list[str]]], error: Exception
+    ) -> None:
+        """Close the old notifier first; if that is not enough, poll the largest watch."""
+        if not self._notifier and requested:
+            largest = max(requested, key=lambda watch: len(requested[watch]))
+            largest.polled = True
+            _log.warning("cannot watch %d folders (%s); polling them instead", len(requested[largest]), error)
         self._close()
 
     def _close(self) -> None:
@@ -250,7 +254,7 @@ class _Watcher:
         self._armed = set()
         self._stale = True
 
-    def _pass_on(self, timeout: float | None) -> None:
+    def _dispatch_events(self, timeout: float | None) -> None:
         if not self._notifier:
             wait_readable([self._interrupts.fileno()], timeout)
             return
@@ -272,7 +276,7 @@ class _Watcher:
             self._armed = {folder for folder in self._armed if not f"{folder.real}/".startswith(replaced)}
             self._stale = True
         for watch, paths in found.items():
-            watch.tell(paths, lossy=len(events) >= _FLOOD)
+            watch.add_hint(paths, lossy=len(events) >= _FLOOD)
 
 
 def _can_watch(folder: str) -> bool:

@@ -1,4 +1,4 @@
-"""Which files are open for writing, as far as this user may know. Only Linux tells."""
+"""Which files are open for writing, among the processes that this user may inspect. Linux only."""
 
 import os
 import stat
