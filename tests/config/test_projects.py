@@ -1,5 +1,6 @@
 """Projects: the overlay, trust, built-ins and Python modules."""
 
+import json
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -18,6 +19,7 @@ def here(project):
     return Workspace(project)
 
 
+BUILT_INS = {"git", "processes"}
 MODULE = """
 from __future__ import annotations
 from pathlib import Path
@@ -74,11 +76,14 @@ def test_a_script_that_was_missing_at_trust_is_not_trusted_when_it_comes(here):
     assert here.spec("a").waiting and "sensorium trust" in here.problems()[0]
 
 
-def test_a_broken_project_file_is_named_by_line(here):
-    here.trusted("sensors:\n  a: {heartbeat: 5}\n")
-    write(here.file, "sensors:\n\ta: {heartbeat: 5}\n")
-    assert here.problems() == ["sensorium.yaml:2: syntax: is indented with a tab; use spaces"]
-    assert here.names() == ["a"]
+def test_a_broken_project_file_is_named_by_line(cli, project):
+    file = write(project / "sensorium.yaml", "sensors:\n  a: {heartbeat: 5}\n")
+    cli("trust")
+    write(file, "sensors:\n\ta: {heartbeat: 5}\n")
+    shown = cli("config", "show", "--json")
+    (problem,) = shown.stderr.splitlines()
+    assert problem.endswith(f"{file}:2: syntax: is indented with a tab; use spaces")
+    assert json.loads(shown.stdout)["sensors"].keys() - BUILT_INS == {"a"}
 
 
 def test_a_trusted_project_runs_with_no_listener_while_it_exists_and_is_trusted(here, tmp_path):
@@ -137,19 +142,22 @@ def test_the_overlay_copies_hides_and_replaces_user_sensors(here):
     assert {name for (_, name), s in here.listened().sensors.items() if s.author == "built-in"} == {"git"}
 
 
-def test_a_project_cannot_set_what_is_the_users(here):
-    here.user("deliveries:\n  d: {command: [mine]}")
-    here.trusted("""
+def test_a_project_cannot_set_what_is_the_users(cli, home, project):
+    write(home / ".config/sensorium/config.yaml", "deliveries:\n  d: {command: [mine]}")
+    text = """
         store: postgresql://db.example/x
         agents: {network: true}
         deliveries:
           -d:
         sensors:
           a: {heartbeat: 5, run_on: any}
-        """)
-    plan = here.plan()
-    assert [p.key for p in plan.problems] == ["store", "agents", "deliveries.d", "sensors.a.run_on"]
-    assert list(plan.deliveries) == [("", "d")] and not plan.agents.network
+        """
+    write(project / "sensorium.yaml", text)
+    cli("trust")
+    keys = [problem["key"] for problem in cli.json("config", "lint", status=1)]
+    assert keys == ["store", "agents", "deliveries.d", "sensors.a.run_on"]
+    shown = cli.json("config", "show")
+    assert shown["deliveries"] == {"d": {"command": ["mine"]}} and not shown["agents"]["network"]
 
 
 def test_two_projects_may_use_one_module_name_and_one_neighbour_name(here, tmp_path):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from sensorium.api.configuring import config_files, entries
+from sensorium.api.configuring import entries
 from sensorium.api.configuring.edit import Edit
 from tests.cli_harness import need_program
 from tests.config.workspace import Workspace, write
@@ -37,10 +37,10 @@ def running(workspace):
     return {spec.name: spec for spec in specs if spec.author == "project" and spec.runnable}
 
 
-def test_it_runs_its_own_copy_while_someone_listens_and_the_main_checkout_is_trusted(main, tree):
+def test_it_runs_its_own_copy_while_someone_listens_and_the_main_checkout_is_trusted(main, tree, cli):
     assert (running(tree)["a"].code, tree.problems()) == ((tree.root / "check.sh",), [])
     assert {scope for scope, _ in main.plan().sensors} == {main.scope}
-    config_files.revoke(main.app)
+    cli("trust", "--revoke", cwd=main.root)
     assert not running(tree)
 
 
@@ -51,11 +51,11 @@ def test_what_differs_is_not_trusted(tree):
     assert not running(tree) and "sensorium trust" in tree.problems()[0]
 
 
-def test_it_can_be_added_to_and_revoked_by_itself(main, tree):
+def test_it_can_be_added_to_and_revoked_by_itself(main, tree, cli):
     entries.save(tree.app, entries.draft(tree.app, tree.scope, Edit("c", {"heartbeat": 5})))
     assert list(running(tree)) == ["a", "b", "c"]
     git(tree.root, "checkout", ".")
-    config_files.revoke(tree.app)
+    cli("trust", "--revoke", cwd=tree.root)
     assert not running(tree) and list(running(main)) == ["a", "b"]
 
 

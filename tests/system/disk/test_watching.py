@@ -91,8 +91,8 @@ async def test_past_the_kernels_limit_only_the_greediest_sensor_is_polled(tmp_pa
     for name in "abc":
         (tmp_path / name).mkdir()
     async with watching(tmp_path) as modest, watching(*tmp_path.iterdir()) as greedy:
-        (tmp_path / "file").touch()
-        await eventually(lambda: str(tmp_path / "file") in modest.paths)
+        # Until the notifier has been replaced, a change is hinted by its folder and not by its name.
+        await eventually(lambda: (tmp_path / "file").touch() or str(tmp_path / "file") in modest.paths)
         assert greedy.lossy
         assert not modest.lossy
 
