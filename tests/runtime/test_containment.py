@@ -44,7 +44,7 @@ async def test_a_sensor_whose_constructor_raises_gives_the_failure_notice(daemon
 @pytest.mark.parametrize("block", ["time.sleep(600)", "while True: pass"])
 async def test_an_async_sensor_that_never_lets_go_is_interrupted_and_named(daemon, monkeypatch, block):
     monkeypatch.setattr("sensorium.system.interrupting.LOOK_SECONDS", 0.02)
-    monkeypatch.setattr("sensorium.sensing.runner_calls.MAX_BLOCKING_SECONDS", 0.05)
+    monkeypatch.setattr("sensorium.sensing.callbacks.MAX_BLOCKING_SECONDS", 0.05)
     (daemon.folder / "stuck.py").write_text(
         f"import time\nfrom sensorium import sensor\n@sensor\nasync def stuck():\n    {block}\n"
     )
@@ -63,7 +63,7 @@ async def test_pinned_files_on_a_mount_that_hangs_fail_only_their_own_sensor(dae
         return replace(build(factory, spec), intact=mounted.wait if spec.name == "hung" else None)
 
     monkeypatch.setattr(SensorFactory, "instance", instance)
-    monkeypatch.setattr("sensorium.sensing.runner_calls.MAX_BLOCKING_SECONDS", 0.01)
+    monkeypatch.setattr("sensorium.sensing.callbacks.MAX_BLOCKING_SECONDS", 0.01)
     daemon.configure("sensors:\n  hung: {command: echo 1, timeout: 0.01}\n  beat: {heartbeat: 5}\n")
     try:
         await daemon.start()

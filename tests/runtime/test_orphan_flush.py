@@ -3,7 +3,6 @@
 import pytest
 
 from sensorium import Attention, Change, Emit, Runtime, Sensor
-from sensorium.api.configuring.sensors import pause
 
 GONE = "sensors: {}\n# The entry was deleted.\n"
 
@@ -48,7 +47,7 @@ async def test_it_is_released_under_the_settings_that_the_entry_had(daemon):
 
 async def test_a_paused_sensor_holds_on_until_it_is_switched_off(daemon):
     await hold(daemon)
-    pause(daemon.app, "s", None)
+    await daemon.pause("s")
     await daemon.restart()
     assert not daemon.stored()
     daemon.configure_script(interval=1, enabled="false")

@@ -79,7 +79,7 @@ async def test_a_bad_reading_costs_only_itself(runtime):
 
 
 async def test_an_async_sensor_that_blocks_the_others_is_failing_and_keeps_its_readings(runtime, monkeypatch):
-    monkeypatch.setattr("sensorium.sensing.runner_calls.MAX_BLOCKING_SECONDS", 0.01)
+    monkeypatch.setattr("sensorium.sensing.callbacks.MAX_BLOCKING_SECONDS", 0.01)
 
     class Blocking(Sensor):
         async def handle_event(self, event, state):

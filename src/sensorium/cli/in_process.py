@@ -77,18 +77,18 @@ def run_until_stopped(main: Coroutine[Any, Any, None], lock: FileLock | None = N
     try:
         asyncio.run(guarded())
     except Upgraded:
-        _start_again()
+        _restart_process()
     except NewerFormat:
         if _installed() in (None, installed):
             raise
-        _start_again()
+        _restart_process()
     if lock and set(received) == {signal.SIGTSTP}:
         lock.release()
         signal.raise_signal(signal.SIGTSTP)
-        _start_again()
+        _restart_process()
 
 
-def _start_again() -> NoReturn:
+def _restart_process() -> NoReturn:
     os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 
@@ -109,13 +109,11 @@ async def hosted(
     ):
         yield (
             async_journal,
-            lambda: race(
-                daemon.run(idle_exit=idle_exit, holds_lock=True), _notice_replacement(app, installed)
-            ),
+            lambda: race(daemon.run(idle_exit=idle_exit, holds_lock=True), _exit_if_replaced(app, installed)),
         )
 
 
-async def _notice_replacement(app: AppContext, running: object) -> None:
+async def _exit_if_replaced(app: AppContext, running: object) -> None:
     """End if the package or the state folder is no longer the one that this runtime started with."""
     before = running
     while True:

@@ -35,12 +35,12 @@ class ConfigWatch:
 
     def next_poll(self) -> float:
         """Watch the files of the last plan, and return the seconds after which to read them anyway."""
-        # A folder on a mount that hangs holds up that one thread, and polling goes on.
+        # A folder on a mount that hangs blocks only that thread, and polling goes on.
         watched = self._loader.watched()
         if watched is not self._watched and (self._following is None or self._following.done()):
             self._watched = watched
             paths = watched.paths()
-            # A project's own folder is among them, and what else happens in that is of no interest.
+            # A project's own folder is among them, and other changes in it are ignored.
             records = [path for path in paths if self._home.state in path.parents]
             self._following = asyncio.create_task(call(self._events.follow, paths, records))
         if self._loop.time() < self._editing_until:

@@ -11,7 +11,7 @@ from sensorium.config.store import store_settings
 from sensorium.daemon.config_watch import POLL_SECONDS, ConfigWatch
 from sensorium.daemon.file_plans import FilePlans
 from sensorium.daemon.leasing import LeaseKeeper
-from sensorium.daemon.lifetime import beat, note_outage
+from sensorium.daemon.lifetime import beat, record_outage
 from sensorium.daemon.liveness import BEAT_SECONDS
 from sensorium.daemon.problem_notices import ProblemNotices, raise_notice
 from sensorium.engine import Engine
@@ -27,7 +27,7 @@ from sensorium.system.threads import call
 IDLE_SECONDS = 300.0
 
 _MIN_REFRESH_GAP = 0.05
-"""Under a flood of signals the wake-up pipe is never quiet, and little of that is for the daemon."""
+"""Limits the rate of refreshes, since every stored signal wakes the daemon."""
 _MAX_REFRESH_SECONDS = 120.0
 """A daemon that takes longer to apply a plan counts as frozen. Sensors may be slow to stop."""
 _STORE_CHECK_SECONDS = 9.0
@@ -104,8 +104,8 @@ class Daemon:
     async def run(self, *, idle_exit: bool = False, holds_lock: bool = False) -> None:
         """Run until idle for long enough. Raises if the journal is broken for good.
 
-        With `holds_lock` this is the home's runtime, in real time: it proves to other processes that it is
-        alive, and waits for the kernel's file events instead of polling the config each second.
+        With `holds_lock` this is the home's runtime, in real time: it records heartbeats for other
+        processes, and waits for the kernel's file events instead of polling the config each second.
         """
         await race(
             self._follow(idle_exit, holds_lock),
@@ -155,7 +155,7 @@ class Daemon:
             with self._clock.busy():
                 await self._engine.refresh()
                 await self._publish(self.plan)
-                await self._notice_new_store()
+                await self._report_store_change()
         except JournalUnavailable:
             return False
         finally:
@@ -172,14 +172,14 @@ class Daemon:
     async def _stop(self, work: Work) -> None:
         await self._engine.stop(work)
 
-    async def _notice_new_store(self) -> None:
-        """Report a changed `store`. It is not followed, since sensors would start without their state."""
+    async def _report_store_change(self) -> None:
+        """Report a changed `store`. It is not applied, since sensors would start without their state."""
         if self._clock.steady() < self._next_store_check:
             return
         self._next_store_check = self._clock.steady() + _STORE_CHECK_SECONDS
         try:
             settings = await call(store_settings, self.home)
-        except (SensoriumError, OSError):  # The plan names that among its problems.
+        except (SensoriumError, OSError):  # The plan reports that as a problem.
             return
         store = settings if settings.url else None
         if self._stores_seen and store not in self._stores_seen:
@@ -196,7 +196,7 @@ class Daemon:
             if not self._journal.nodes.is_shared:  # An unreachable server is reported as an outage.
                 await self.async_journal.call(lambda: None)
                 if outage != (outage := self.async_journal.outage):
-                    note_outage(self.home, outage)
+                    record_outage(self.home, outage)
             since = self._refreshing_since
             is_stuck = since is not None and self._clock.steady() - since >= _MAX_REFRESH_SECONDS
             if self._leases or not (outage or is_stuck):

@@ -1,6 +1,6 @@
 """A runtime as one node among several: it renews its leases, and stops work whose lease is gone.
 
-It tells the rest of the runtime by way of the plan, in which work that is not this node's is `waiting`.
+The engine gets a plan in which work whose lease this node does not hold is `waiting`.
 """
 
 import asyncio
@@ -23,8 +23,8 @@ from sensorium.model.signals import Attention, Signal
 from sensorium.system.files import read_regular, write_whole
 
 _RENEWALS_PER_PERIOD = 4
-_TRUSTED_SHARE = 0.9
-"""The share of a lease's period to rely on, so that a node stops before another can start."""
+_SAFE_FRACTION = 0.9
+"""The fraction of a lease's period to rely on, so that a node stops before another can start."""
 
 Key = tuple[str, str]
 
@@ -97,7 +97,7 @@ class LeaseKeeper:
             mine = await self._async_journal.attempt(self._store_renewal, plan, self._declared, busy)
             if self._expiry:
                 self._expiry.cancel()
-            until = asked + self._journal.lease * _TRUSTED_SHARE
+            until = asked + self._journal.lease * _SAFE_FRACTION
             self._expiry = loop.call_at(until, self._hold, {})
             self._hold(mine if loop.time() < until else {})  # The answer may come at the end of an outage.
 
@@ -161,8 +161,8 @@ def _declaration(spec: Spec[Any, Any]) -> Declaration:
 
 
 def instance_of(run_dir: Path) -> str:
-    """A mark of this state folder, by which a restart is told from another machine with the same name."""
+    """A random id of this state folder. It distinguishes a restart from another node with the same name."""
     file = run_dir / "instance"
-    if not (mark := read_regular(file, 100)):
-        write_whole(file, mark := os.urandom(8).hex().encode())
-    return mark.hex()
+    if not (token := read_regular(file, 100)):
+        write_whole(file, token := os.urandom(8).hex().encode())
+    return token.hex()

@@ -35,7 +35,7 @@ class RuntimeProcess:
     pid: int
     mode: Mode
     outage: str = field(default="", compare=False)
-    """Why it cannot use its journal just now."""
+    """Why it cannot use its journal at present, if it cannot."""
 
 
 def log_file(home: Home) -> Path:
@@ -56,7 +56,7 @@ def take_lock(home: Home, mode: Mode) -> FileLock | None:
 
 
 def holder(home: Home) -> RuntimeProcess | None:
-    """The runtime that is up."""
+    """The process that holds the runtime's lock, if any."""
     file = lock_file(home)
     for _ in range(200):
         if not is_held(file):
@@ -89,7 +89,7 @@ def start_runtime(home: Home, options: Sequence[str] = ()) -> None:
     runtime = [sys.executable, "-P", "-m", "sensorium", "daemon", "start", "--detach", *options]
     with open(log_file(home), "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
         # It closes its stdout once it is up, or prints there why it is not.
-        said = subprocess.run(
+        error = subprocess.run(
             [sys.executable, "-I", "-S", "-c", _SPAWN_ORPHAN, *runtime],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -99,8 +99,8 @@ def start_runtime(home: Home, options: Sequence[str] = ()) -> None:
             env=env,
             start_new_session=True,
         ).stdout
-    if not is_up(home) or said:
-        raise SensoriumError(said.strip() or f"the runtime did not start; see {log_file(home)}")
+    if not is_up(home) or error:
+        raise SensoriumError(error.strip() or f"the runtime did not start; see {log_file(home)}")
 
 
 def stop_runtime(home: Home) -> RuntimeProcess | None:
@@ -118,13 +118,13 @@ def stop_runtime(home: Home) -> RuntimeProcess | None:
 
 
 def beat(home: Home) -> None:
-    """Record that the runtime is at work now. See `runtime.liveness`."""
+    """Record a heartbeat. See `daemon.liveness`."""
     with suppress(OSError):
         os.utime(lock_file(home), (time.time(), time.monotonic()))
 
 
-def note_outage(home: Home, outage: str) -> None:
-    """Record why this runtime cannot use its journal, or "". The time of its last beat stays."""
+def record_outage(home: Home, outage: str) -> None:
+    """Record why this runtime cannot use its journal, or "". The time of its last heartbeat stays."""
     with suppress(OSError):
         last_beat = lock_file(home).stat().st_mtime
         if process := holder(home):

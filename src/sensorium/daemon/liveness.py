@@ -1,8 +1,8 @@
-"""The runtime proves that it is alive, since one that is suspended or stuck still holds its lock.
+"""Detects a frozen runtime by its heartbeat, since one that is suspended or stuck still holds its lock.
 
-It stamps its lock file with the monotonic clock, as the file's time of modification. That needs neither the
+A heartbeat sets the lock file's modification time to the monotonic clock. That needs neither the
 journal nor free space. All processes share that clock, and it stands still while the machine sleeps.
-A runtime that cannot write to its journal wakes nobody, so it stops stamping too, and records why.
+A runtime that cannot write to its journal wakes nobody, so its heartbeat stops too, and records why.
 """
 
 import time
@@ -60,18 +60,18 @@ def frozen_runtime(home: Home) -> Freeze | None:
     return None
 
 
-async def report_freezes(home: Home, tell: Callable[[str], Awaitable[object]]) -> None:
-    """Run until cancelled, and call `tell` once for each time that the runtime freezes."""
+async def report_freezes(home: Home, report: Callable[[str], Awaitable[object]]) -> None:
+    """Run until cancelled, and call `report` once for each time that the runtime freezes."""
     import asyncio  # `status` needs this module, and starts sooner without it.
 
-    told = False
+    reported = False
     while True:
         await asyncio.sleep(_CHECK_SECONDS)
         if not frozen_runtime(home):
-            told = False
-        elif not told:
+            reported = False
+        elif not reported:
             # Both may just have been resumed, as in a paused container.
             await asyncio.sleep(_CONFIRM_SECONDS)
             if freeze := frozen_runtime(home):
-                await tell(str(freeze))
-                told = True
+                await report(str(freeze))
+                reported = True

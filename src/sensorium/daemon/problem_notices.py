@@ -34,14 +34,14 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _Notice:
-    """A problem that has been told of, as the journal remembers it."""
+    """A problem that has been reported, as the journal stores it."""
 
     scope: str
     text: str
     sequence: int = 0
     """The sequence of its signal, if it got one of its own."""
     halted: tuple[str, ...] = ()
-    """The sensors that it says have stopped. It stands until they can all run again."""
+    """The sensors that it says have stopped. It stays active until they can all run again."""
 
 
 class ProblemNotices:
@@ -67,18 +67,18 @@ class ProblemNotices:
         ]
         for scope, authors in (await self._async_journal.call(self._stopped, plan)).items():
             for name in list(authors):
-                if cause := _fault_of(scope, name, plan):
+                if cause := _why_entry_stopped(scope, name, plan):
                     del authors[name]
                     halts.append(_Notice(scope, masker.text(f"{name} has stopped: {cause}"), halted=(name,)))
-            if cause := await self._loss_of(scope, authors, plan):
+            if cause := await self._why_project_stopped(scope, authors, plan):
                 verb = "has" if len(authors) == 1 else "have"
                 text = f"{', '.join(authors)} {verb} stopped: {cause}"
                 halts.append(_Notice(scope, text, halted=tuple(authors)))
         await self._async_journal.call(self._store, plan, snapshot, halts)
         self._is_first_plan = False
 
-    async def _loss_of(self, scope: str, authors: Mapping[str, str], plan: Plan) -> str:
-        """Why these entries of a project have left the plan, unless someone took them out."""
+    async def _why_project_stopped(self, scope: str, authors: Mapping[str, str], plan: Plan) -> str:
+        """Why these entries of a project have left the plan, or "" if they were removed on purpose."""
         # What `--config` declares is trusted for one call, and is meant to end with it.
         if not (
             scope and authors and ("agent" in authors.values() or (await call(self._trusts.get, scope)).text)
@@ -108,24 +108,24 @@ class ProblemNotices:
         entries = {
             key: author
             for key, author in sensors.items()
-            if self._is_lacking(plan.sensors.get(key))
+            if self._cannot_run(plan.sensors.get(key))
             and (row := SensorStore(journal).get(*key))
             and not row.retired
         }
         for entry in before.get("deliveries", ()):
             key = entry["scope"], entry["name"]
-            if self._is_lacking(plan.deliveries.get(key)) and not entry["waiting"]:
+            if self._cannot_run(plan.deliveries.get(key)) and not entry["waiting"]:
                 entries[key] = ""
         notices = journal.get_meta(_NOTICES) or ()
-        told = {(each["scope"], name) for each in notices for name in each.get("halted", ())}
+        reported = {(each["scope"], name) for each in notices for name in each.get("halted", ())}
         stopped: dict[str, dict[str, str]] = defaultdict(dict)
         for (scope, name), author in entries.items():
-            if (scope, name) not in told:
+            if (scope, name) not in reported:
                 stopped[scope][name] = author
         return stopped
 
-    def _is_lacking(self, spec: Spec[Any, Any] | None) -> bool:
-        """Once the runtime is up, it is the supervisor that reports a sensor that comes to wait."""
+    def _cannot_run(self, spec: Spec[Any, Any] | None) -> bool:
+        """Whether an entry is missing, or on hold at start-up. The supervisor reports later holds."""
         if spec is None:
             return True
         return self._is_first_plan and bool(spec.hold) and spec.config.enabled and not spec.agent
@@ -135,26 +135,26 @@ class ProblemNotices:
         now = self._async_journal.clock.now()
         current = {(each["scope"], each["text"]): each for each in snapshot["problems"]}
         with journal.transaction():
-            standing = []
+            active = []
             for notice in (load_record(_Notice, each) for each in journal.get_meta(_NOTICES) or ()):
                 if _has_ended(notice, plan, current):
                     journal.signals.cancel([notice.sequence])
                 else:
-                    standing.append(notice)
-            told = {(notice.scope, notice.text) for notice in standing}
+                    active.append(notice)
+            reported = {(notice.scope, notice.text) for notice in active}
             for shown, problem in zip(snapshot["problems"], plan.problems, strict=True):
-                if (key := (shown["scope"], shown["text"])) not in told:
-                    told.add(key)
+                if (key := (shown["scope"], shown["text"])) not in reported:
+                    reported.add(key)
                     is_in_halt = any(_is_about(problem, halt) for halt in halts)
-                    standing.append(_Notice(*key, 0 if is_in_halt else raise_notice(journal, *key, now)))
+                    active.append(_Notice(*key, 0 if is_in_halt else raise_notice(journal, *key, now)))
             # A stopped sensor causes no wake that could carry its notice, so the notice itself wakes.
             for halt in halts:
                 # A project that is gone has no consumers of its own.
-                is_there = plan.watches(halt.scope, halt.halted[0])
-                scope = halt.scope if is_there else USER_SCOPE
+                is_watched = plan.watches(halt.scope, halt.halted[0])
+                scope = halt.scope if is_watched else USER_SCOPE
                 sequence = raise_notice(journal, scope, halt.text, now, Attention.WAKE)
-                standing.append(replace(halt, sequence=sequence))
-            journal.set_meta(_NOTICES, [asdict(each) for each in standing[-_MAX_REMEMBERED - len(current) :]])
+                active.append(replace(halt, sequence=sequence))
+            journal.set_meta(_NOTICES, [asdict(each) for each in active[-_MAX_REMEMBERED - len(current) :]])
             journal.set_meta(PLAN_SNAPSHOT, snapshot)
 
 
@@ -167,8 +167,8 @@ def raise_notice(
     return stored.sequence if stored else 0
 
 
-def _fault_of(scope: str, name: str, plan: Plan) -> str:
-    """Why an entry that nobody has taken out cannot run, or ""."""
+def _why_entry_stopped(scope: str, name: str, plan: Plan) -> str:
+    """Why an entry that is still in the config cannot run, or ""."""
     if spec := plan.sensors.get((scope, name)) or plan.deliveries.get((scope, name)):
         return spec.waiting
     if (scope, name) not in plan.broken and scope not in plan.unread:

@@ -1,4 +1,4 @@
-"""Sensors that are given as config keys: the record that the journal keeps, and the way to an instance."""
+"""Sensors that are given as config keys: their stored record, and how it becomes an instance."""
 
 import json
 from collections.abc import Collection, Mapping

@@ -1,4 +1,4 @@
-"""What a Python program is given of its sensors."""
+"""`SensorHandle` and `SensorInfo`: a Python program's view of its sensors."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,7 +12,7 @@ from sensorium.model.errors import SensoriumError
 from sensorium.model.health import Health
 from sensorium.sensing.commits import Run
 from sensorium.sensing.runner import Runner
-from sensorium.sensing.runner_loop import NotHandled
+from sensorium.sensing.source_loop import NotHandled
 from sensorium.sensing.store import SensorStore
 
 

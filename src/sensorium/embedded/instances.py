@@ -33,7 +33,7 @@ _COUNTED_ONLY_WHEN_SET = frozenset(
         "depends_on",
     }
 )
-"""Shared settings that stored fingerprints may not know. At their defaults they must re-arm no sensor."""
+"""Settings that a fingerprint omits at their defaults, so that one stored by 0.1.0 still matches."""
 
 
 class GivenSecrets:

@@ -128,7 +128,7 @@ class Runtime:
         """Start a sensor, replacing any of this name. `overrides` sets fields of its `ExecutionContext`."""
         guard = self._shutdown.guard
         self._shutdown.check()
-        name = name or _free_name(sensor if isinstance(sensor, type) else type(sensor), self._running)
+        name = name or _unused_name(sensor if isinstance(sensor, type) else type(sensor), self._running)
         runner = await guard(
             self._running.add(self._instance(sensor, name, self._target(to), context, **overrides))
         )
@@ -170,7 +170,7 @@ class Runtime:
         shutdown = self._shutdown
         if not isinstance(agent, Agent):
             raise BadInput(f"attach takes an instance of an Agent subclass, not {agent!r:.60}")
-        name = name or _free_name(type(agent), self._agents)
+        name = name or _unused_name(type(agent), self._agents)
         if name in self._agents or any(each.agent is agent for each in self._agents.values()):
             raise BadInput(f"this agent, or another named {name}, is attached already")
         attachment = Attachment(agent, name, _budget(governor), longest_chain, self._services)
@@ -299,7 +299,7 @@ async def _cancel(task: asyncio.Task[None]) -> None:
     await asyncio.wait([task])
 
 
-def _free_name(cls: type, taken: Container[str]) -> str:
+def _unused_name(cls: type, taken: Container[str]) -> str:
     base = cls.__name__.lower()
     names = (base if number == 1 else f"{base}-{number}" for number in count(1))
     return next(name for name in names if name not in taken)

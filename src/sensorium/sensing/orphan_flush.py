@@ -25,13 +25,13 @@ def flush_settings_of(config: Sensor.Config, maker: str) -> str:
 
 
 async def release(async_journal: AsyncJournal, committer: GroupCommitter, row: SensorRow) -> None:
-    if not (keys := await async_journal.call_with_retry(_unattended_keys, async_journal.journal, row)):
+    if not (keys := await async_journal.call_with_retry(_orphaned_gate_state, async_journal.journal, row)):
         return
     flush_settings = json.loads(row.flush_settings)
     settings = {
         name: value for name, value in flush_settings.get("settings", {}).items() if name in _SETTINGS
     }
-    stand_in = SensorInstance(
+    placeholder = SensorInstance(
         sensor=Sensor(**settings),
         context=ExecutionContext(name=row.name, folder=Path(), state_dir=Path(), clock=async_journal.clock),
         kind="",
@@ -39,12 +39,12 @@ async def release(async_journal: AsyncJournal, committer: GroupCommitter, row: S
         maker=flush_settings.get("maker", ""),
     )
     committer.continue_after(row.last_commit)
-    pipeline = SensorPipeline(stand_in, row, (None, keys), committer, lambda: None)
+    pipeline = SensorPipeline(placeholder, row, (None, keys), committer, lambda: None)
     pipeline.release_all()
     await pipeline.stored()
 
 
-def _unattended_keys(journal: Journal, row: SensorRow) -> dict[str, Any]:
+def _orphaned_gate_state(journal: Journal, row: SensorRow) -> dict[str, Any]:
     """The gate's state, unless another node can still run the sensor."""
     declared = journal.nodes.declared(Work(SENSORS, row.scope, row.name))
     return {} if any(each.able for each in declared.values()) else SensorStore(journal).saved(row.id, "")[1]

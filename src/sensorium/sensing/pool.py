@@ -90,6 +90,6 @@ class RunnerPool:
                 for instance in instances
             ]
             return [
-                (row, SensorStore(journal).saved(row.id, instance.kind, adopt=True))
+                (row, SensorStore(journal).saved(row.id, instance.kind))
                 for row, instance in zip(rows, instances, strict=True)
             ]

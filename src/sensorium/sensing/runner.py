@@ -9,12 +9,12 @@ from sensorium.model.digests import digest
 from sensorium.sensing.committer import GroupCommitter
 from sensorium.sensing.instance import SensorInstance
 from sensorium.sensing.pipeline import SensorPipeline
-from sensorium.sensing.runner_loop import SourceLoop
+from sensorium.sensing.source_loop import SourceLoop
 from sensorium.sensing.store import SensorRow
 from sensorium.sensors.contract import build_sensor
 
 _TIME_TO_FINISH = 2.0
-"""What a stop allows the callback in progress. One that is cut short loses its outcome, or sees it again."""
+"""The grace period that a stop gives a running callback. After it the callback is cancelled."""
 
 
 class Runner:

@@ -161,7 +161,7 @@ class SensorStore:
             owner=owner,
         )
 
-    def saved(self, sensor: int, kind: str, *, adopt: bool = False) -> tuple[str | None, dict[str, Any]]:
+    def saved(self, sensor: int, kind: str) -> tuple[str | None, dict[str, Any]]:
         """A sensor's state as JSON, unless another kind saved it, and its gate's state by key."""
         execute = self._database.execute
         # The kind is empty where a migration could not tell it.

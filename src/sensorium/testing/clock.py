@@ -90,7 +90,7 @@ class ManualClock(Clock):
         self._offset += seconds
 
     async def settle(self) -> None:
-        """Wait until no sensor, consumer or commit is at work."""
+        """Wait until all sensors, consumers and commits are idle."""
         quiet = 0
         while quiet < _QUIET_TURNS:
             working = any(task not in self._waiting or self._waiting[task].is_set() for task in self._busy)

@@ -76,7 +76,7 @@ def check_delays(reader, runs, promises, down, up):
 
 @pytest.mark.parametrize(("noisy", "outage"), [(20, HOUR), (2, 9 * HOUR)])
 async def test_ceilings_and_delays_hold_through_noise_failures_and_restarts(
-    daemon, seldom, monkeypatch, noisy, outage
+    daemon, monkeypatch, noisy, outage
 ):
     rng = random.Random(noisy)
     signals, promises = random_day(rng, noisy)

@@ -17,14 +17,14 @@ async def burst(daemon):
     assert len(daemon.wakes) == 3
 
 
-async def test_a_change_in_the_refractory_period_arrives_when_it_ends(daemon, seldom):
+async def test_a_change_in_the_refractory_period_arrives_when_it_ends(daemon):
     await burst(daemon)
     daemon.say("3.0|held")
     await daemon.advance(90)
     assert daemon.told()[3:] == [(63, ["held"])]
 
 
-async def test_a_held_change_survives_a_restart(daemon, seldom):
+async def test_a_held_change_survives_a_restart(daemon):
     await burst(daemon)
     daemon.say("3.0|held")
     await daemon.advance(5)
@@ -41,7 +41,7 @@ async def test_an_urgent_change_ignores_the_refractory_period(daemon):
     assert daemon.wakes[-1].signals[0].attention is Attention.URGENT
 
 
-async def test_an_error_that_goes_on_backs_off_across_a_restart_and_is_marked_as_ongoing(daemon, seldom):
+async def test_an_error_that_goes_on_backs_off_across_a_restart_and_is_marked_as_ongoing(daemon):
     daemon.configure_script(interval="1m", min_interval="1m")
     daemon.always("""echo '{"magnitude": 3, "message": "disk errors", "key": "db1"}'""")
     await daemon.start()
@@ -52,7 +52,7 @@ async def test_an_error_that_goes_on_backs_off_across_a_restart_and_is_marked_as
     assert [wake.signals[0].data.get("ongoing") for wake in daemon.wakes] == [None, True, True]
 
 
-async def test_for_counts_across_a_restart(daemon, seldom):
+async def test_for_counts_across_a_restart(daemon):
     daemon.configure_script(interval="1m", for_="30m")
     daemon.always(condition(True, "disk above 90%"))
     await daemon.start()
@@ -62,7 +62,7 @@ async def test_for_counts_across_a_restart(daemon, seldom):
     assert [second for second, _ in daemon.told()] == [30 * 60]
 
 
-async def test_for_does_not_fire_on_what_was_true_before_a_long_stop(daemon, seldom):
+async def test_for_does_not_fire_on_what_was_true_before_a_long_stop(daemon):
     daemon.configure_script(interval="1m", for_="30m")
     daemon.always(condition(True, "disk above 90%"))
     await daemon.start()
@@ -87,7 +87,7 @@ async def test_a_failed_run_and_nan_are_no_recovery(daemon):
 
 
 @pytest.mark.parametrize("ending", [True, False])
-async def test_after_twenty_flips_the_last_word_matches_reality(daemon, seldom, ending):
+async def test_after_twenty_flips_the_last_word_matches_reality(daemon, ending):
     daemon.configure_script(interval=2, trigger="flips")
     await daemon.start()
     for met in [True, False] * 10 + [ending]:

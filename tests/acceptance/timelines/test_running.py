@@ -2,14 +2,12 @@
 
 import asyncio
 
-from sensorium.api.configuring import sensors
-from sensorium.api.reporting import health
 from sensorium.sensing.store import SensorStore
 from sensorium.sensors.script import Script
 from tests.acceptance.timelines.steps import condition
 
 
-async def test_ten_crashes_give_one_notice_and_the_recovery_another(daemon, seldom):
+async def test_ten_crashes_give_one_notice_and_the_recovery_another(daemon):
     daemon.configure_script(interval=10)
     daemon.always("echo 'no route to host' >&2; exit 3")
     await daemon.start()
@@ -28,7 +26,7 @@ async def test_status_keeps_the_last_error_of_a_sensor_that_fails_every_other_ru
     await daemon.start()
     await daemon.advance(9)
     await daemon.stop()
-    (sensor,) = health.status(daemon.app).sensors
+    (sensor,) = daemon.status().sensors
     assert (sensor.runs, sensor.failure_rate) == (10, 0.5)
     assert "flaky link" in sensor.last_error
     assert [signal.type for wake in daemon.wakes for signal in wake.signals] == ["sensor.failed"]
@@ -38,7 +36,7 @@ async def test_what_broke_during_a_pause_is_told_when_it_ends(daemon):
     daemon.configure_script(interval=30)
     daemon.always(condition(False))
     await daemon.start()
-    sensors.pause(daemon.app, "s", 60)
+    await daemon.pause("s", 60)
     ends = (
         SensorStore(daemon.app.journal).get("", "s").paused_until - daemon.began
     )  # A command goes by real time.
@@ -63,7 +61,7 @@ async def test_sleep_gives_one_catch_up_poll_and_a_clock_set_back_no_stall(daemo
     assert [summaries for _, summaries in daemon.told()] == [["before"], ["after"]]
 
 
-async def test_polls_speed_up_on_changes_and_return_to_rest(daemon, seldom):
+async def test_polls_speed_up_on_changes_and_return_to_rest(daemon):
     daemon.configure_script(interval=30)
     daemon.always("echo '0.1|x'")
     await daemon.start()
@@ -81,7 +79,7 @@ async def test_once_retires_the_sensor_until_it_is_resumed(daemon):
     await daemon.advance(5)
     await daemon.restart()
     await daemon.advance(30)
-    assert (daemon.polls(), health.status(daemon.app).sensors[0].state) == (1, "retired")
+    assert (daemon.polls(), daemon.status().sensors[0].state) == (1, "retired")
     SensorStore(daemon.app.journal).resume("", "s")
     await daemon.advance(5)
     assert (daemon.polls(), len(daemon.wakes)) == (2, 2)
@@ -93,7 +91,7 @@ async def test_a_change_around_a_retired_sensor_does_not_bring_it_back(daemon):
     await daemon.start()
     daemon.configure_script(interval=1, once="true", top="engagement: {burst_threshold: 5}")
     await daemon.advance(30)
-    assert (daemon.polls(), health.status(daemon.app).sensors[0].state) == (1, "retired")
+    assert (daemon.polls(), daemon.status().sensors[0].state) == (1, "retired")
 
 
 async def test_a_sensor_that_is_switched_off_releases_what_it_held(daemon):

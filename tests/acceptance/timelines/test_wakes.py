@@ -9,7 +9,7 @@ from sensorium.api.reporting.explanations import why
 from tests.acceptance.timelines.steps import condition
 
 
-async def test_jobs_that_end_during_a_cooldown_arrive_together(daemon, seldom):
+async def test_jobs_that_end_during_a_cooldown_arrive_together(daemon):
     daemon.configure("governor: {base_cooldown: 60}\n")
     await daemon.start()
     for job in "abcd":
@@ -36,7 +36,7 @@ async def test_the_urgent_one_leads_and_the_rest_wait_in_the_inbox(daemon):
     assert sorted(everything) == list(range(1, 10_002))
 
 
-async def test_a_check_that_recovers_before_its_wake_leaves_is_not_told_as_failing(daemon, seldom):
+async def test_a_check_that_recovers_before_its_wake_leaves_is_not_told_as_failing(daemon):
     daemon.configure_script(interval=1)
     await daemon.start()
     await daemon.emit(Signal("job.ended"))
@@ -49,7 +49,7 @@ async def test_a_check_that_recovers_before_its_wake_leaves_is_not_told_as_faili
     assert len(daemon.wakes) == 2
 
 
-async def test_reaching_the_hourly_ceiling_is_told_once_and_loses_nothing(daemon, seldom):
+async def test_reaching_the_hourly_ceiling_is_told_once_and_loses_nothing(daemon):
     daemon.configure("governor: {max_per_hour: 2}\n")
     await daemon.start()
     for number in range(6):
@@ -85,7 +85,7 @@ def delivered(daemon):
     return [[signal["summary"] for signal in wake["signals"]] for wake in wakes]
 
 
-async def test_an_urgent_signal_behind_a_backlog_does_not_lift_the_budget(daemon, seldom):
+async def test_an_urgent_signal_behind_a_backlog_does_not_lift_the_budget(daemon):
     daemon.configure(committer(governor={"max_per_hour": 2, "max_urgent_per_hour": 3}))
     await daemon.start(listen=False)
     await daemon.emit(*[Signal("job.ended")] * 1000, Signal("disk.full", attention="urgent"))

@@ -11,7 +11,7 @@ from sensorium.system.wakeup import notify_processes
 
 
 def await_start(app: AppContext, specs: Iterable[SensorSpec], timeout: float) -> bool:
-    """Start the runtime if need be. True means that each of these that can run has taken its first look."""
+    """Start the runtime if need be. Return True once every runnable spec has completed its first run."""
     deadline = time.monotonic() + timeout
     pending = [spec for spec in specs if spec.runnable]
     start_runtime(app.home)

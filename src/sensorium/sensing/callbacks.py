@@ -1,4 +1,4 @@
-"""Calls a sensor's code under its time limit, and notices when that code holds up other sensors."""
+"""Calls a sensor's code under its time limit, and detects when that code blocks the event loop."""
 
 import asyncio
 import inspect
@@ -34,10 +34,10 @@ class Caller:
         """The longest that it has blocked the event loop since `take_blocking`, if that was too long."""
 
     def track_threads(self) -> None:
-        """Take note from now on of threads that the current task abandons."""
+        """From now on, record the threads that the current task abandons."""
         threads.abandoned.set(self._abandoned)
 
-    def refuse_second_copy(self) -> None:
+    def check_no_thread_hangs(self) -> None:
         """Refuse a call while an earlier one hangs, since each would leak a thread."""
         if self._abandoned:
             raise SensoriumError("a callback overran its timeout and still runs; it restarts once that ends")
@@ -81,7 +81,7 @@ class Caller:
             ) from None
 
     async def finishing(self, work: Awaitable[None]) -> None:
-        """Await work on a callback's outcome, to which a stop gives time as it does to the callback."""
+        """Await the processing of a callback's result. A stop gives it the callback's grace period."""
         self.is_busy = True
         try:
             await work
@@ -93,7 +93,7 @@ class Caller:
         return coroutine if self._is_built_in else self._stepped(coroutine)
 
     def take_blocking(self) -> tuple[float, str]:
-        """For how long it blocked the event loop, and the failure that says so."""
+        """Return and reset the seconds for which it blocked the event loop, with an error message."""
         seconds, self.blocked_for = self.blocked_for, 0.0
         return seconds, _blocked(seconds)
 

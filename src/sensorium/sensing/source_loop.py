@@ -8,8 +8,11 @@ import asyncio
 import json
 import logging
 import traceback
+from collections import deque
 from collections.abc import AsyncIterable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sensorium.model.directives import (
@@ -30,15 +33,15 @@ from sensorium.model.material import Document, Lines, Material
 from sensorium.model.pace import Pace, first_delay, in_slot
 from sensorium.model.readings import Change, Reading
 from sensorium.pipeline.intake import take_in, take_in_fact, to_json
+from sensorium.sensing.callbacks import Caller
 from sensorium.sensing.instance import SensorInstance
 from sensorium.sensing.pipeline import SensorPipeline
-from sensorium.sensing.runner_calls import Caller
-from sensorium.sensing.runner_events import EventQueue, QueuedEvent
 from sensorium.sensing.step import Step
 from sensorium.sensors.contract import Context, PollingSensor
+from sensorium.system.clock import Clock, Timer
 
 _MAX_BACKOFF_SECONDS = 60.0
-_REST_PER_SECOND_BLOCKED = 9
+_PAUSE_PER_SECOND_BLOCKED = 9
 """A sensor that blocks the event loop polls so rarely that it takes a tenth of the time at most."""
 _POLL = object()
 
@@ -47,6 +50,58 @@ log = logging.getLogger(__name__)
 
 class NotHandled(SensoriumError):
     """The sensor failed on an event, or stopped before its outcome was stored."""
+
+
+@dataclass(slots=True)
+class QueuedEvent:
+    """An event for a sensor, or the error that ends its attempt."""
+
+    event: Any
+    handled: asyncio.Future[bool] | None = None
+    timer: object = None
+    """The name or token of the timer that sent it."""
+    crash: BaseException | None = None
+
+    def answer(self, succeeded: bool) -> None:
+        if self.handled and not self.handled.done():
+            self.handled.set_result(succeeded)
+
+
+class EventQueue:
+    """One sensor's events, in order in `waiting`. `arrived` is set when one is added."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._timers: dict[object, Timer] = {}
+        self.waiting: deque[QueuedEvent] = deque()
+        self.arrived = asyncio.Event()
+
+    def post(self, queued: QueuedEvent) -> None:
+        self.waiting.append(queued)
+        self.arrived.set()
+
+    def set_timer(self, name: object, delay: float, event: Any) -> None:
+        self.cancel_timer(name)
+        self._timers[name] = self._clock.call_later(max(delay, 0.0), partial(self._on_timer, name, event))
+
+    def cancel_timer(self, name: object) -> None:
+        if timer := self._timers.pop(name, None):
+            timer.cancel()
+        elif isinstance(name, str):  # It may have fired already, behind the event that cancels it.
+            self.waiting = deque(queued for queued in self.waiting if queued.timer != name)
+
+    def keep_only_injected(self) -> None:
+        """Drop the timers and their events. Events whose senders still wait are for the next attempt."""
+        for timer in self._timers.values():
+            timer.cancel()
+        self._timers.clear()
+        self.waiting = deque(
+            queued for queued in self.waiting if queued.handled and not queued.handled.done()
+        )
+
+    def _on_timer(self, name: object, event: Any) -> None:
+        del self._timers[name]
+        self.post(QueuedEvent(event, timer=name))
 
 
 class SourceLoop:
@@ -124,13 +179,13 @@ class SourceLoop:
         while not self._pipeline.retired:
             self._needs_terminate = working = False
             try:
-                await self._begin(counts=failed_at_start)
+                await self._begin(counts_as_run=failed_at_start)
                 working = True
                 await self._handle_events()
             except (Exception, SystemExit) as error:
                 self._record_crash(error)
             finally:
-                # A stop that comes while a crashed attempt is being cleared away must not cut that short.
+                # A stop that comes while a crashed attempt is being cleaned up must not interrupt that.
                 finishing = asyncio.create_task(self._finish())
                 try:
                     await asyncio.shield(finishing)
@@ -146,8 +201,8 @@ class SourceLoop:
         if self._source:
             self.refuse_queued()
 
-    async def _begin(self, *, counts: bool) -> None:
-        self._caller.refuse_second_copy()
+    async def _begin(self, *, counts_as_run: bool) -> None:
+        self._caller.check_no_thread_hangs()
         instance = self._instance
         saved = self._pipeline.states.get(self._source)
         self._state = None if saved is None else json.loads(saved)
@@ -165,7 +220,7 @@ class SourceLoop:
             self._needs_terminate = True
             step = self._perform(result)
             # A polling sensor shows that it works by polling. Others may get no event for days.
-            step.is_run = counts and not self._pace
+            step.is_run = counts_as_run and not self._pace
             if step.is_raw or self._pipeline.picks:
                 await self._caller.finishing(self._pipeline.sift(step))
             self._record(step, is_first_run=not self._pace)
@@ -282,7 +337,7 @@ class SourceLoop:
                     step.retire = True
         if self._caller.blocked_for:
             seconds, step.fault = self._caller.take_blocking()
-            step.retry_after = max(step.retry_after, seconds * _REST_PER_SECOND_BLOCKED)
+            step.retry_after = max(step.retry_after, seconds * _PAUSE_PER_SECOND_BLOCKED)
         return step
 
     def _take_in(self, material: Material, step: Step) -> None:
@@ -325,7 +380,7 @@ class SourceLoop:
 
 
 def _split(result: Any) -> tuple[Any, list[Directive]]:
-    """Tell a pair of state and directives from a state alone."""
+    """Split a callback's result, which is a state or a pair of state and directives."""
     if type(result) is tuple and len(result) == 2:
         state, rest = result
         items = list(rest) if isinstance(rest, (list, tuple)) else [rest]
