@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from sensorium.api import deliveries, muting
 from sensorium.api.configuring import sensors
+from sensorium.api.configuring.lookup import find
 from sensorium.api.context import AppContext
 from sensorium.api.reporting import explanations, health, incidents
 from sensorium.api.signals import Emitter
@@ -21,6 +22,7 @@ from sensorium.model.errors import SensoriumError
 from sensorium.model.patterns import Pattern
 from sensorium.model.signals import Signal
 from sensorium.model.wakes import Wake
+from sensorium.sensing.store import SensorStore
 from sensorium.system.paths import USER_SCOPE, Home
 from sensorium.testing.clock import ManualClock
 from sensorium.testing.conversation import Conversation
@@ -135,6 +137,11 @@ class Harness:
     async def pause(self, name: str, seconds: float | None = None) -> None:
         """As `sensorium pause`."""
         sensors.pause(self.app, name, seconds)
+        await self.settle()
+
+    async def resume(self, name: str) -> None:
+        """As `sensorium resume`, except that it starts no background runtime."""
+        SensorStore(self.app.journal).resume(find(self.app, name).scope, name)
         await self.settle()
 
     async def retry(self, name: str | None = None, *sequences: int) -> int:

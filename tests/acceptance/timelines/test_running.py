@@ -2,7 +2,6 @@
 
 import asyncio
 
-from sensorium.sensing.store import SensorStore
 from sensorium.sensors.script import Script
 from tests.acceptance.timelines.steps import condition
 
@@ -37,14 +36,11 @@ async def test_what_broke_during_a_pause_is_told_when_it_ends(daemon):
     daemon.always(condition(False))
     await daemon.start()
     await daemon.pause("s", 60)
-    ends = (
-        SensorStore(daemon.app.journal).get("", "s").paused_until - daemon.began
-    )  # A command goes by real time.
     await daemon.advance(30)
     daemon.always(condition(True, "api is down"))
     await daemon.advance(120)
     ((second, summaries),) = daemon.told()
-    assert 60 <= int(ends) <= second <= ends + 2 and summaries == ["api is down"]
+    assert 60 <= second <= 62 and summaries == ["api is down"]
 
 
 async def test_sleep_gives_one_catch_up_poll_and_a_clock_set_back_no_stall(daemon):
@@ -80,7 +76,7 @@ async def test_once_retires_the_sensor_until_it_is_resumed(daemon):
     await daemon.restart()
     await daemon.advance(30)
     assert (daemon.polls(), daemon.status().sensors[0].state) == (1, "retired")
-    SensorStore(daemon.app.journal).resume("", "s")
+    await daemon.resume("s")
     await daemon.advance(5)
     assert (daemon.polls(), len(daemon.wakes)) == (2, 2)
 
@@ -147,8 +143,8 @@ async def test_a_sensor_that_is_resumed_while_it_retires_runs_again(daemon, monk
     daemon.configure_script(interval=1, once="true")
     daemon.always("echo '3|built'")
     await daemon.start()
-    SensorStore(daemon.app.journal).resume("", "s")
     asyncio.get_running_loop().call_later(0.5, ended.set)
+    await daemon.resume("s")
     await daemon.advance(2)
     await ended.wait()
     await daemon.advance(5)
