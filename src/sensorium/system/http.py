@@ -28,9 +28,7 @@ from sensorium.model.errors import SensoriumError
 from sensorium.model.text import one_line
 from sensorium.pipeline.pick.markup import decode, decode_html, visible_text
 from sensorium.system.network import is_loopback, proxy_for, tls_context
-from sensorium.system.urls import check_url as check_url
-from sensorium.system.urls import origin as origin
-from sensorium.system.urls import shown_url as shown_url
+from sensorium.system.urls import origin
 
 if TYPE_CHECKING:
     import httpx2
