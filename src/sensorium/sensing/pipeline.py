@@ -16,7 +16,7 @@ from sensorium.model.text import cut, one_line
 from sensorium.pipeline.gate import Decision, Verdict
 from sensorium.pipeline.intake import to_json
 from sensorium.pipeline.pick.picking_gate import PickingGate
-from sensorium.pipeline.pick.sifting import Sifted
+from sensorium.pipeline.pick.sifted import Sifted
 from sensorium.sensing.commits import Commit, Committed, Run
 from sensorium.sensing.committer import GroupCommitter
 from sensorium.sensing.instance import SensorInstance
@@ -97,9 +97,10 @@ class SensorPipeline:
         self.started = not self._unstarted
 
     async def sift(self, step: Step) -> None:
-        """Do the costly half of picking ahead of `record`, in a thread if it could hold up other sensors."""
-        if self._gate.picker.may_be_slow(step.materials):
-            step.sifted = await call(self._sift, step)
+        """Do ahead of `record` what could hold up other sensors: slow sifting, and what stages await."""
+        picker = self._gate.picker
+        step.sifted = await call(self._sift, step) if picker.may_be_slow(step.materials) else self._sift(step)
+        await picker.prepare(step.sifted)
 
     def record(self, step: Step) -> Sequence[Reading]:
         """Put a step through the stages and the gate, queue its commit, and return its readings."""

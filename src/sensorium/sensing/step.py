@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from sensorium.model.material import Material
 from sensorium.model.signals import Signal
-from sensorium.pipeline.pick.sifting import Sifted
+from sensorium.pipeline.pick.sifted import Sifted
 
 
 @dataclass(slots=True)

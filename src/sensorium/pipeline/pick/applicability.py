@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 
 from sensorium.model.material import Gives
+from sensorium.pipeline.pick.stages import STAGES
 
 _EVENTS = Gives.LINES | Gives.FACTS
 _STATES = Gives.VALUES | Gives.DOCUMENTS
@@ -82,19 +83,16 @@ def _judged_forms(gives: Gives, given: Collection[str], *, limits_apply: bool = 
     """The forms that the gate gets, once the stages have picked from what the kind gives."""
     picks = "select" in given or "extract" in given
     has_limit = any(name in given for name in _LIMITS)
-    forms = gives & (Gives.CHANGES | Gives.CONDITIONS)
-    if "per" in given and gives & (_EVENTS | _STATES):
-        forms |= Gives.VALUES
-    elif "each" in given and Gives.DOCUMENTS in gives:
-        forms |= Gives.FACTS
-    else:
-        if gives & _STATES:
-            forms |= Gives.VALUES
-            has_limit |= "match" in given
-        if Gives.LINES in gives:
-            forms |= Gives.VALUES if picks or has_limit else Gives.CHANGES
-        if Gives.FACTS in gives:
-            forms |= Gives.VALUES if picks else Gives.FACTS
+    forms = gives
+    if not ("each" in given and Gives.DOCUMENTS in gives):
+        to_values = Gives.DOCUMENTS
+        if picks or has_limit:
+            to_values |= _EVENTS if picks else Gives.LINES
+        if forms & to_values:
+            forms = forms & ~to_values | Gives.VALUES
+        has_limit |= "match" in given and "per" not in given and bool(gives & _STATES)
+    for stage in STAGES:
+        forms = stage.gives(forms, given)
     if limits_apply and has_limit and Gives.VALUES in forms:
         return forms & ~Gives.VALUES | Gives.CONDITIONS
     return forms

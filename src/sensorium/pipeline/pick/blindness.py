@@ -8,9 +8,9 @@ from collections import Counter
 
 from sensorium.pipeline.pick import markup
 from sensorium.pipeline.pick.expressions import FieldSearch, WhereField, fields_of_test
+from sensorium.pipeline.pick.item_steps import NotFound
 from sensorium.pipeline.pick.settings import PickSettings
-from sensorium.pipeline.pick.sifting import Phase, Sifted
-from sensorium.pipeline.pick.stages import NotFound
+from sensorium.pipeline.pick.sifted import Phase, Sifted
 
 UNREADABLE_RUNS = 20
 """A source that could be read counts as blind once this many runs in a row gave nothing readable."""

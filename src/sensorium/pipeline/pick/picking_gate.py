@@ -9,9 +9,11 @@ from sensorium.model.material import Document, Lines, Material, PickedReadings
 from sensorium.model.readings import Reading
 from sensorium.model.text import Masker
 from sensorium.pipeline.gate import Gate, Verdict
-from sensorium.pipeline.pick.picker import ROW_PREFIX, TEMPLATE_PREFIX, Picked, Picker, belongs_to
+from sensorium.pipeline.pick.picker import Picked, Picker
 from sensorium.pipeline.pick.settings import PICKS, PickSettings
-from sensorium.pipeline.pick.sifting import Sifted
+from sensorium.pipeline.pick.sifted import Sifted
+from sensorium.pipeline.pick.stage import ROW_PREFIX, belongs_to
+from sensorium.pipeline.pick.stages import GroupLines
 
 TARGET_ROW = "aim"  # As release 0.1.0 stored it.
 QUESTION_ROW = "question"
@@ -46,7 +48,6 @@ class PickingGate:
         self._picker_rows = {name: rows.pop(name) for name in list(rows) if name.startswith(ROW_PREFIX)}
         self._changes: dict[str, Any | None] = {}
         self._gate = Gate(settings.for_gate(), rows if self._is_saved else None)
-        self._known_changes = {name.partition(":")[2] for name in rows if name.startswith("change:")}
         self.picker = self._new_picker()
         latest = max([self.picker.latest_time, *(row["at"] for row in rows.values())])
         self._time = ForwardTime(self._saved_offset, latest)
@@ -74,7 +75,7 @@ class PickingGate:
         void = [
             name
             for name in self._picker_rows
-            if (is_new_target if name.startswith(TEMPLATE_PREFIX) else self.picks_changed)
+            if (is_new_target if name.startswith(GroupLines.PREFIX) else self.picks_changed)
             or any(belongs_to(name.split(":", 2)[2], source) for source in gone)
         ]
         for name in void:
@@ -165,9 +166,7 @@ class PickingGate:
         return verdict
 
     def _new_picker(self) -> Picker:
-        return Picker(
-            self._settings, self._picker_rows, self._sources, self._known_changes, tracing=self._tracing
-        )
+        return Picker(self._settings, self._picker_rows, self._sources, tracing=self._tracing)
 
 
 def _question(settings: PickSettings, sources: Sequence[str]) -> dict[str, Any]:

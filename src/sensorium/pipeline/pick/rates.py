@@ -7,14 +7,16 @@ time between two polls, so that neither makes a spike.
 
 import math
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sensorium.model.durations import show_duration
 from sensorium.model.material import Gives
 from sensorium.model.pace import PaceSettings
 from sensorium.model.readings import Value
 from sensorium.model.records import load_record
-from sensorium.pipeline.pick.settings import PickSettings
+
+if TYPE_CHECKING:
+    from sensorium.pipeline.pick.settings import PickSettings
 
 MAX_KEYS = 10_000
 
@@ -43,7 +45,7 @@ class _Window:
 class Rates:
     """The windows of one sensor, by key. The key "" is for a sensor with a single one."""
 
-    def __init__(self, settings: PickSettings, saved: dict[str, Any]) -> None:
+    def __init__(self, settings: "PickSettings", saved: dict[str, Any]) -> None:
         self._settings = settings
         self._length: float = settings.shared("per")
         self._is_polled = isinstance(settings, PaceSettings)

@@ -1,4 +1,4 @@
-"""Puts one run's material through the stages that need no memory.
+"""Puts one run's material through the item steps, which need no memory.
 
 This is the costly half of picking, since it parses and searches. It changes nothing that is stored, so the
 runtime may do it in a thread.
@@ -6,26 +6,23 @@ runtime may do it in a thread.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from enum import StrEnum
-from typing import NamedTuple
+from dataclasses import replace
 
 from sensorium.model.digests import digest
 from sensorium.model.errors import BadInput
-from sensorium.model.health import SAMPLES_KEPT
 from sensorium.model.material import Document, Gives, Lines, Material
 from sensorium.model.readings import Change, Condition, Value
 from sensorium.model.signals import Signal
-from sensorium.model.text import Masker, cut, one_line
+from sensorium.model.text import Masker, cut
 from sensorium.pipeline.intake import take_in, take_in_fact
 from sensorium.pipeline.pick import markup
 from sensorium.pipeline.pick.expressions import FieldSearch, WhereField, search
+from sensorium.pipeline.pick.item_steps import NO_MATCH, UNPARSED, Form, Item, ItemStep, NotFound, steps_for
 from sensorium.pipeline.pick.lists import items_of, summary_of, with_identity
 from sensorium.pipeline.pick.settings import LIMITS, PickSettings
-from sensorium.pipeline.pick.stages import NO_MATCH, UNPARSED, Form, Item, NotFound, stages_for
+from sensorium.pipeline.pick.sifted import Listing, Occurrence, Phase, Sifted
 
 LIST_ITEM = "list.item"
-MAX_TRACE_LINES = 40
 
 _ALERTS = Gives.FACTS | Gives.CONDITIONS
 """The forms of a kind that gives alerts beside facts. Filters also apply to alerts that begin."""
@@ -33,82 +30,19 @@ _NOT_FINITE = re.compile(r"[-+]?(?:nan|inf|infinity)[,;]?", re.IGNORECASE)
 _QUICK_CHARS = 16_000
 _ITEM_COST = 200
 """What one more line or reading costs to sift, in characters of a document."""
-_SAMPLE_CHARS = 160
 _MAX_LINE_CHARS = 2000
-
-
-class Phase(StrEnum):
-    """The two halves of the stages, either of which may be unable to read an item. The values are stored."""
-
-    FILTER = "filtered"
-    PICK = "read"
-
-
 _BOTH_PHASES = frozenset(Phase)
-_FILTERS = ("match", "exclude", "where")
-
-
-class Listing(NamedTuple):
-    """The items that a list holds now, under `each`, as facts by identity."""
-
-    key: str | None
-    facts: dict[str, Signal]
-
-
-class Event(NamedTuple):
-    """A fact or change that passed the filters and is to be counted, or the value picked from a fact."""
-
-    reading: Change | Signal | Value
-    fact_id: str = ""
-
-
-@dataclass(slots=True)
-class Dropped:
-    """How many items were dropped for one reason, and the last few of them."""
-
-    count: int = 0
-    samples: list[str] = field(default_factory=list)
-
-
-@dataclass(slots=True)
-class Sifted:
-    """What is left of one run's material, and what became of the rest."""
-
-    kept: list[Material | Listing | Event] = field(default_factory=list)
-    dropped: dict[str, Dropped] = field(default_factory=dict)
-    failures: list[BadInput] = field(default_factory=list)
-    """Why documents could not be read."""
-    unreadable: dict[Phase, BadInput] = field(default_factory=dict)
-    """Why a line or fact could not be read. One of those is no failure, unless none can be."""
-    read: set[Phase] = field(default_factory=set)
-    """The phases that could read some item."""
-    where: FieldSearch | None = None
-    has_values: bool = False
-    output: str = ""
-    """The value picked from a document."""
-    trace: list[str] | None = None
-    """What each stage made of the input, if that was asked for."""
-
-    def drop(self, reason: str, sample: str, count: int = 1) -> None:
-        dropped = self.dropped.get(reason) or self.dropped.setdefault(reason, Dropped())
-        dropped.count += count
-        if sample:
-            dropped.samples.append(sample)
-            del dropped.samples[:-SAMPLES_KEPT]
-
-    def note(self, stage: str, outcome: str) -> None:
-        if self.trace is not None and len(self.trace) < MAX_TRACE_LINES:
-            self.trace.append(f"{stage}: {one_line(outcome, _SAMPLE_CHARS * 2)}")
 
 
 class Sifter:
-    """Applies one sensor's stateless stages."""
+    """Applies one sensor's item steps."""
 
     def __init__(self, settings: PickSettings, *, tracing: bool = False) -> None:
         self._settings = settings
         self._tracing = tracing
-        stages = stages_for(settings)
-        self._stages = {form: [stage for stage in stages if stage.forms & form] for form in Form}
+        steps = steps_for(settings)
+        self._steps = {form: [step for step in steps if step.forms & form] for form in Form}
+        self._steps_after_source = [step for step in self._steps[Form.LINE] if not step.source_can_apply]
         self._gives = settings.gives()
         self._as_list = settings.is_given("each")
         self._counts = settings.is_given("per")
@@ -157,8 +91,7 @@ class Sifter:
         size = _ITEM_COST * len(materials)
         for material in materials:
             if isinstance(material, Lines):
-                skip = "" if material.unmatched is None else "match"
-                if self._lines_are_values or any(stage.name != skip for stage in self._stages[Form.LINE]):
+                if self._lines_are_values or self._line_steps(material):
                     size += sum(map(len, material.entries)) + _ITEM_COST * len(material.entries)
             elif isinstance(material, Document):
                 size += len(material.text)
@@ -166,41 +99,40 @@ class Sifter:
                 size += len(material.value)
         return size > _QUICK_CHARS
 
-    def _passes(self, item: Item, sifted: Sifted, skip: str = "") -> bool:
-        """Put a line, fact or change through its stages."""
+    def _line_steps(self, lines: Lines) -> list[ItemStep]:
+        """The steps that these lines still have to pass. Their source may have applied `match` itself."""
+        return self._steps[Form.LINE] if lines.unmatched is None else self._steps_after_source
+
+    def _passes(self, item: Item, sifted: Sifted, steps: Sequence[ItemStep] | None = None) -> bool:
+        """Put a line, fact or change through these steps, or else through all those for its form."""
         sample = item.content
-        for name, _, apply in self._stages[item.form]:
-            if name == skip:
-                continue
+        for step in self._steps[item.form] if steps is None else steps:
             try:
-                reason = apply(item)
+                reason = step.apply(item)
             except BadInput as error:
-                phase = Phase.FILTER if name in _FILTERS else Phase.PICK
-                if phase not in sifted.unreadable or not isinstance(error, NotFound):
-                    sifted.unreadable[phase] = error
-                if name == "where" and sifted.where and item.parsed is not UNPARSED:
+                if step.phase not in sifted.unreadable or not isinstance(error, NotFound):
+                    sifted.unreadable[step.phase] = error
+                if step.tests_fields and sifted.where and item.parsed is not UNPARSED:
                     sifted.where.look_at(item.parsed, passed=False)
-                sifted.note(name, f"cannot read {sample}: {error}")
-                sifted.drop(
-                    "being no number" if name == "number" else f"being unreadable to `{name}`", sample
-                )
+                sifted.note(step.name, f"cannot read {sample}: {error}")
+                sifted.drop(step.unreadable or f"being unreadable to `{step.name}`", sample)
                 return False
-            if name == "where":
-                sifted.read.add(Phase.FILTER)
+            if step.tests_fields:
+                sifted.read.add(step.phase)
                 if sifted.where:
                     sifted.where.look_at(item.parsed, passed=not reason)
             if reason:
-                sifted.note(name, f"dropped {sample}")
+                sifted.note(step.name, f"dropped {sample}")
                 sifted.drop(reason, sample)
                 return False
             if sifted.trace is not None:
-                sifted.note(name, f"kept {sample}" if item.content is sample else item.text())
+                sifted.note(step.name, f"kept {sample}" if item.content is sample else item.text())
         sifted.read |= _BOTH_PHASES
         return True
 
     def _lines(self, lines: Lines, source: str, masker: Masker, sifted: Sifted) -> None:
         entries = list(map(masker.text, lines.entries)) if masker else lines.entries
-        skip = "" if lines.unmatched is None else "match"
+        steps = self._line_steps(lines)
         if lines.unmatched:
             sifted.drop(NO_MATCH, masker.text(lines.last_unmatched), lines.unmatched)
             sifted.note("match", f"kept {len(entries):,} and dropped {lines.unmatched:,}")
@@ -208,7 +140,7 @@ class Sifter:
             message = self._settings.picked_name(lines.origin, source or lines.key)
             not_finite: list[str] = []
             for entry in entries:
-                if self._passes(item := Item(Form.LINE, entry), sifted, skip):
+                if self._passes(item := Item(Form.LINE, entry), sifted, steps):
                     data = {"line": cut(entry, _MAX_LINE_CHARS)} if self._picks else None
                     sifted.kept.append(take_in(Value(_value(item), message, lines.key, data), masker))
                 elif not self._counts and isinstance(item.content, str | float):
@@ -216,8 +148,8 @@ class Sifter:
             if not_finite:  # No limit can judge a loss of `nan`, yet it is the news that was waited for.
                 sifted.kept.append(replace(lines, entries=not_finite))
             return
-        if any(stage.name != skip for stage in self._stages[Form.LINE]):
-            entries = [entry for entry in entries if self._passes(Item(Form.LINE, entry), sifted, skip)]
+        if steps:
+            entries = [entry for entry in entries if self._passes(Item(Form.LINE, entry), sifted, steps)]
         sifted.kept.append(replace(lines, entries=entries))
 
     def _event(self, event: Change | Signal, sifted: Sifted) -> None:
@@ -243,24 +175,26 @@ class Sifter:
             return
         elif isinstance(event, Signal) and item.form is Form.FACT and self._picks and not self._as_list:
             value = Value(_value(item), self._settings.picked_name(""), event.subject, event.data)
-            sifted.kept.append(Event(value, fact_id))
+            sifted.kept.append(Occurrence(value, fact_id))
         else:
-            sifted.kept.append(Event(event, fact_id) if self._counts and not sifted.has_values else event)
+            sifted.kept.append(
+                Occurrence(event, fact_id) if self._counts and not sifted.has_values else event
+            )
 
     def _document(
         self, document: Document, message: str, masker: Masker, sifted: Sifted, *, is_first: bool = False
     ) -> None:
         item = Item(Form.DOCUMENT, document.text, is_html=document.is_html, masker=masker)
         try:
-            for name, _, apply in self._stages[Form.DOCUMENT]:
+            for step in self._steps[Form.DOCUMENT]:
                 try:
-                    apply(item)
+                    step.apply(item)
                 except markup.NoText as error:
                     # It goes on as empty, so that the first text to appear there is a change.
                     sifted.failures.append(error)
                     item.content = [] if self._as_list else ""
                 if sifted.trace is not None and item.content is not document.text:
-                    sifted.note(name, item.text())
+                    sifted.note(step.name, item.text())
             if self._as_list:
                 sifted.kept.append(Listing(document.key, self._listed(item, masker, sifted)))
                 return

@@ -1,193 +1,198 @@
-"""The stages that need no memory. Each is a function that looks at one item, and may narrow it.
+"""The picking stages. `STAGES`, at the end, gives their order."""
 
-A stage returns nothing to pass the item on, or the reason for dropping it. It raises `BadInput` if the item
-cannot be read as the settings require. `stages_for` gives their order.
-"""
+from __future__ import annotations
 
-import json
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from enum import IntFlag
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sensorium.model.errors import BadInput
-from sensorium.model.regexes import Regex
-from sensorium.model.text import Masker
+from sensorium.model.material import Gives, Lines
+from sensorium.model.readings import Change, Condition, Reading, Value
+from sensorium.model.signals import Signal
+from sensorium.model.text import cut
 from sensorium.pipeline.gate.numbers import read_number
-from sensorium.pipeline.pick import markup
-from sensorium.pipeline.pick.expressions import search
-from sensorium.pipeline.pick.settings import LIMITS, PickSettings
+from sensorium.pipeline.logs.grouping import LineGrouper
+from sensorium.pipeline.pick.rates import Rates
+from sensorium.pipeline.pick.seen import Seen
+from sensorium.pipeline.pick.sifted import Listing, Occurrence
+from sensorium.pipeline.pick.stage import ROW_PREFIX, PickRun, PickStage, joined_key, rows_under
 
-UNPARSED: Any = object()
-NO_MATCH = "not matching `match`"
+if TYPE_CHECKING:
+    from sensorium.pipeline.pick.settings import PickSettings
 
-
-class Form(IntFlag):
-    """What an item is, which decides the stages that it passes."""
-
-    DOCUMENT = 1
-    LINE = 2
-    FACT = 4
-    LISTED = 8
-    """An item of a list, under `each`."""
-    CHANGE = 16
-    ASIDE = 32
-    """A fact or change of a sensor that also gives values. Picks and conditions are about those."""
+_UNPICKED = Gives.CHANGES | Gives.CONDITIONS
+_LAST_TEXT_CHARS = 400
 
 
-class NotFound(BadInput):
-    """The item was read, and what is to be picked is not in it."""
+class Amount(NamedTuple):
+    """A number of new facts or changes for `per` to count, with the text of the last."""
+
+    number: int
+    last_text: str
 
 
-@dataclass(slots=True)
-class Item:
-    """One document, line, fact or change on its way through the stages."""
+class KeepNew(PickStage):
+    """Keeps the items of a list, and the facts with an id, that have not been seen before."""
 
-    form: Form
-    content: Any
-    """A text. A stage may put a number, or any JSON value, in its place."""
-    parsed: Any = UNPARSED
-    """The JSON value that `select` and `where` search, once it is known."""
-    is_html: bool = False
-    masker: Masker | None = None
-    """For a document, whose text is masked only once it has been taken out of its JSON or HTML."""
-    text_fields: tuple[str, ...] = ()
-    """For a fact, the only fields of its data that are its text."""
+    TAKES = (Listing, Occurrence)
+    PREFIX = f"{ROW_PREFIX}seen:"
 
-    def json(self) -> Any:
-        if self.parsed is UNPARSED:
-            text = self.content.removeprefix("\ufeff")
-            # A stack trace that is printed below a JSON line is part of its entry, but not of its JSON.
-            if self.form is Form.LINE and (head := text.partition("\n")[0].rstrip()).endswith("}"):
-                text = head
-            try:
-                self.parsed = json.loads(text)
-            except (ValueError, RecursionError):
-                noun = "line" if self.form is Form.LINE else "reply"
-                raise BadInput(f"the {noun} is not JSON") from None
-        return self.parsed
+    def __init__(self, settings: PickSettings, saved: Mapping[str, Any], sources: Sequence[str]) -> None:
+        self._seen = Seen(rows_under(saved, self.PREFIX))
+        self._counts = settings.is_given("per")
 
-    def text(self) -> str:
-        return self.text_of(self.content)
+    @staticmethod
+    def is_used(settings: PickSettings, sources: Sequence[str]) -> bool:
+        return settings.is_given("each", "per", "select", "extract", "css")
 
-    def text_of(self, value: Any) -> str:
-        return self.masker.text(as_text(value)) if self.masker else as_text(value)
+    @staticmethod
+    def gives(forms: Gives, given: Collection[str]) -> Gives:
+        return forms & _UNPICKED | Gives.FACTS if "each" in given and Gives.DOCUMENTS in forms else forms
 
-    def searched_texts(self) -> Iterator[str]:
-        """What `match` and `exclude` search: each line, and the texts in the data of a fact."""
-        if self.text_fields and isinstance(self.parsed, dict):
-            pending = [self.parsed.get(name) for name in reversed(self.text_fields)]
+    def take(self, item: Listing | Occurrence, run: PickRun) -> Iterator[Reading | Amount]:
+        if isinstance(item, Listing):
+            key = joined_key(run.source, item.key)
+            new = [item.facts[name] for name in self._seen.new_in_list(key or "", item.facts)]
+            run.sifted.note("each", f"{len(new):,} new; those at the first poll are silent")
+            if not self._counts:
+                yield from (replace(fact, subject=key) for fact in new)
+            elif new:
+                yield Amount(len(new), new[-1].summary)
+        elif not item.fact_id or self._seen.is_new_fact(item.fact_id):
+            if isinstance(reading := item.reading, Value):
+                yield reading
+            elif isinstance(reading, Signal):
+                yield Amount(1, cut(reading.summary, _LAST_TEXT_CHARS))
+            else:
+                yield Amount(reading.count, cut(reading.message, _LAST_TEXT_CHARS))
+
+    def take_changes(self) -> Mapping[str, Any | None]:
+        return self._seen.take_changes()
+
+
+class KeyBySource(PickStage):
+    """Keeps the readings of a list of sources apart. With `until` their conditions become one."""
+
+    TAKES = (Change, Condition, Signal, Value)
+
+    def __init__(self, settings: PickSettings, saved: Mapping[str, Any], sources: Sequence[str]) -> None:
+        self._waits_for_all = settings.is_given("until")
+        self._conditions: dict[str, Condition | None] = dict.fromkeys(sources)
+
+    @staticmethod
+    def is_used(settings: PickSettings, sources: Sequence[str]) -> bool:
+        return bool(sources)
+
+    def take(self, item: Reading, run: PickRun) -> Sequence[Reading]:
+        if not run.source:
+            return [item]
+        if isinstance(item, Signal):
+            return [item if item.subject else replace(item, subject=run.source)]
+        if isinstance(item, Condition) and self._waits_for_all:
+            return self._of_all_sources(item, run.source)
+        return [replace(item, key=joined_key(run.source, item.key))]
+
+    def _of_all_sources(self, condition: Condition, source: str) -> list[Condition]:
+        self._conditions[source] = condition
+        known = [each for each in self._conditions.values() if each]
+        if failing := next((each for each in known if each.met), None):
+            return [failing]
+        if len(known) < len(self._conditions):
+            return []
+        return [Condition(False, "; ".join(each.message for each in known))]
+
+
+class Count(PickStage):
+    """`per`: turns lines, facts and counters into how many came in the last while."""
+
+    TAKES = (Lines, Amount, Value)
+    PREFIX = f"{ROW_PREFIX}rate:"
+
+    def __init__(self, settings: PickSettings, saved: Mapping[str, Any], sources: Sequence[str]) -> None:
+        self._settings = settings
+        self._rates = Rates(settings, rows_under(saved, self.PREFIX))
+
+    @staticmethod
+    def is_used(settings: PickSettings, sources: Sequence[str]) -> bool:
+        return settings.is_given("per")
+
+    @staticmethod
+    def gives(forms: Gives, given: Collection[str]) -> Gives:
+        return forms & _UNPICKED | Gives.VALUES if "per" in given and forms & ~_UNPICKED else forms
+
+    def begin(self, run: PickRun) -> None:
+        if run.has_first_value:  # It is a counter, so the count of events that was begun for it is void.
+            self._rates.forget(run.source)
+
+    def take(self, item: Lines | Amount | Value, run: PickRun) -> Sequence[Value]:
+        if isinstance(item, Lines):
+            last = cut(item.entries[-1], _LAST_TEXT_CHARS) if item.entries else ""
+            self._rates.count(run.source, len(item.entries), run.since, run.now, last, item.origin)
+        elif isinstance(item, Amount):
+            self._rates.count(run.source, item.number, run.since, run.now, item.last_text)
         else:
-            yield from self.text().split("\n")
-            pending = [] if self.form is Form.LINE else [self.parsed]
-        while pending:
-            value = pending.pop()
-            if isinstance(value, str):
-                yield value
-            elif isinstance(value, dict | list):
-                pending.extend(value.values() if isinstance(value, dict) else value)
+            number = read_number(item.value) if isinstance(item.value, str) else item.value
+            name = item.message or self._settings.measured(item.key)
+            self._rates.read_counter(item.key or "", number, run.since, run.now, name)
+        return ()
+
+    def end(self, run: PickRun) -> list[Value]:
+        if self._counts_events(run):
+            self._rates.count(run.source, 0, run.now, run.now)
+        counts = self._rates.values(run.now)
+        for value in counts:
+            run.sifted.note("per", f"{value.message}: {value.value}")
+        return counts
+
+    @property
+    def next_call(self) -> float | None:
+        return self._rates.next_call
+
+    def due(self, now: float) -> list[Value]:
+        return self._rates.values(now)
+
+    @property
+    def latest_time(self) -> float:
+        return self._rates.latest_time
+
+    def take_changes(self) -> Mapping[str, Any | None]:
+        return self._rates.take_changes()
+
+    def _counts_events(self, run: PickRun) -> bool:
+        """Whether there is a count even while nothing comes, which there is not for a counter."""
+        settings = self._settings
+        if settings.is_given("each"):
+            return True
+        has_events = bool(settings.gives() & (Gives.LINES | Gives.FACTS))
+        return has_events and not (run.sifted.has_values or settings.is_given("select", "extract", "css"))
 
 
-class Stage(NamedTuple):
-    """One step of picking or filtering, named for the setting that asks for it."""
+class GroupLines(PickStage):
+    """Turns the lines that remain into changes, with one key for lines that are alike."""
 
-    name: str
-    forms: Form
-    apply: Callable[[Item], str | None]
+    TAKES = (Lines,)
+    PREFIX = f"{ROW_PREFIX}template:"
 
+    def __init__(self, settings: PickSettings, saved: Mapping[str, Any], sources: Sequence[str]) -> None:
+        self._saved = saved
+        self._grouper: LineGrouper | None = None
 
-def stages_for(settings: PickSettings) -> list[Stage]:
-    """The stages that these settings ask for, in the order in which an item passes them."""
-    css, select, extract = map(settings.shared, ("css", "select", "extract"))
-    match, exclude, where = map(settings.shared, ("match", "exclude", "where"))
-    as_list = settings.is_given("each")
-    picks = bool(select or extract)
-    events = Form.LINE | Form.FACT | Form.LISTED | Form.CHANGE
-    picked = Form.DOCUMENT if as_list else Form.DOCUMENT | Form.LINE | Form.FACT
-    matched = events | Form.ASIDE
-    if settings.match_is_condition():
-        # It tests the values that are picked from facts, so it cannot also choose those facts.
-        matched = Form.CHANGE if picks else events
-    numeric = picks if settings.is_given("per") else settings.is_given(*LIMITS)
-    wanted = [
-        (css, Stage("css", Form.DOCUMENT, partial(_css, css, settings.shared("attr"), as_list))),
-        (not (css or select), Stage("text", Form.DOCUMENT, _page_text)),
-        (match, Stage("match", matched, partial(_match, match))),
-        (exclude, Stage("exclude", events | Form.ASIDE, partial(_exclude, exclude))),
-        (where, Stage("where", events | Form.ASIDE, partial(_where, where))),
-        (select, Stage("select", picked, partial(_select, select))),
-        (extract, Stage("extract", picked, partial(_extract_all if as_list else _extract, extract))),
-        (numeric, Stage("number", picked & (Form.LINE | Form.FACT if picks else Form.LINE), _number)),
-    ]
-    return [stage for is_wanted, stage in wanted if is_wanted]
+    @staticmethod
+    def gives(forms: Gives, given: Collection[str]) -> Gives:
+        return forms & ~Gives.LINES | Gives.CHANGES if Gives.LINES in forms else forms
+
+    def take(self, item: Lines, run: PickRun) -> list[Change]:
+        if not item.entries:
+            return []
+        if self._grouper is None:
+            self._grouper = LineGrouper(rows_under(self._saved, self.PREFIX))
+        changes = self._grouper.changes(replace(item, origin=item.origin or run.source))
+        if prefix := joined_key(run.source, item.key):
+            return [replace(change, key=joined_key(prefix, change.key)) for change in changes]
+        return changes
+
+    def take_changes(self) -> Mapping[str, Any | None]:
+        return {} if self._grouper is None else self._grouper.take_changes()
 
 
-def as_text(value: Any) -> str:
-    """A text as it is, and any other JSON value with a line for each field, so that a diff can name it."""
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, indent=1, sort_keys=True, ensure_ascii=False)
-
-
-def _css(css: str, attr: str | None, as_list: bool, item: Item) -> None:
-    texts = markup.select(item.content, css, attr)
-    item.content = texts if as_list else "\n".join(texts)
-
-
-def _page_text(item: Item) -> None:
-    if item.is_html:
-        item.content = markup.visible_text(item.content)
-        if not item.content:
-            raise BadInput("the page has no text; its scripts are not run")
-
-
-def _match(pattern: Regex, item: Item) -> str | None:
-    return None if any(map(pattern.is_in, item.searched_texts())) else NO_MATCH
-
-
-def _exclude(pattern: Regex, item: Item) -> str | None:
-    return "matching `exclude`" if any(map(pattern.is_in, item.searched_texts())) else None
-
-
-def _where(test: str, item: Item) -> str | None:
-    result = search(test, item.json(), "where")
-    # In JMESPath 0 is true, and what is null, false or empty is not.
-    return None if result or type(result) in (int, float) else "not passing `where`"
-
-
-def _select(expression: str, item: Item) -> None:
-    found = search(expression, item.json(), "select")
-    if found is None:
-        noun = {Form.LINE: "line", Form.FACT: "fact's data"}.get(item.form, "reply")
-        raise NotFound(f"select {expression!r} finds nothing in the {noun}")
-    item.content = found
-    item.parsed = None
-    if isinstance(found, float) and not math.isfinite(found):
-        raise BadInput(f"select {expression!r} finds {found}, which is no number")
-
-
-def _extract(pattern: Regex, item: Item) -> str | None:
-    whole = item.text()
-    if item.form is Form.FACT:
-        texts = list(item.searched_texts())
-    else:  # Line by line as well, so that ^ and $ hold at the ends of each.
-        texts = [whole, *whole.splitlines()] if "\n" in whole else [whole]
-    for text in texts:
-        if (found := pattern.first_group(text)) is not None:
-            item.content = found
-            return None
-    if item.form is Form.DOCUMENT:
-        raise NotFound(f"extract {pattern.pattern!r} finds nothing in the text")
-    return "not matching `extract`"
-
-
-def _extract_all(pattern: Regex, item: Item) -> None:
-    texts = map(item.text_of, item.content) if isinstance(item.content, list) else item.text().splitlines()
-    item.content = [found for text in texts if (found := pattern.first_group(text)) is not None]
-
-
-def _number(item: Item) -> None:
-    if type(item.content) not in (int, float):
-        read_number(item.text())
+STAGES: list[type[PickStage]] = [KeepNew, KeyBySource, Count, GroupLines]

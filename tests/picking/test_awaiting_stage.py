@@ -1,0 +1,55 @@
+"""A stage may await, and holds up only its own sensor."""
+
+import asyncio
+
+import pytest
+
+from sensorium import Signal
+from sensorium.pipeline.pick import picker
+from sensorium.pipeline.pick.stage import PickStage
+from tests.cli_harness import eventually
+from tests.picking.timeline import FactSettings, Timeline
+
+
+@pytest.fixture
+def slow_stage(monkeypatch):
+    class Slow(PickStage):
+        TAKES = (Signal,)
+        asked = asyncio.Event()
+        answered = asyncio.Event()
+
+        async def prepare(self, sifted):
+            if any(fact.summary == "job slow" for fact in sifted.kept):
+                self.asked.set()
+                await self.answered.wait()
+
+        def take(self, item, run):
+            return [] if "spam" in item.summary else [item]
+
+    monkeypatch.setattr(picker, "STAGES", [*picker.STAGES, Slow])
+    return Slow
+
+
+def test_the_list_runs_with_no_event_loop(slow_stage):
+    timeline = Timeline(FactSettings(match="job"))
+    assert timeline.feed(Signal("a.b", summary="job slow"), Signal("a.b", summary="job spam")) == ["job slow"]
+
+
+async def test_other_sensors_go_on_and_order_is_kept(slow_stage, daemon):
+    daemon.configure("sensors:\n  s: {script: scripted.sh, match: job}\n  t: {script: scripted.sh}\n")
+    daemon.say(*(f'{{"type": "a.b", "message": "job {word}"}}' for word in ("slow", "spam", "next")))
+    daemon.say('{"type": "a.b", "message": "other"}', name="t")
+
+    async def run():
+        await daemon.start()
+        await daemon.advance(1)
+
+    running = asyncio.create_task(run())
+    try:
+        await asyncio.wait_for(slow_stage.asked.wait(), 10)
+        await eventually(lambda: daemon.stored("a.b"))
+        assert [fact.summary for fact in daemon.stored("a.b")] == ["other"]
+    finally:
+        slow_stage.answered.set()
+        await running
+    assert [fact.summary for fact in daemon.stored("a.b")] == ["other", "job slow", "job next"]
