@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from sensorium import Signal
+from sensorium import Emit, Runtime, Sensor, Signal
 from sensorium.pipeline.pick import picker
 from sensorium.pipeline.pick.stage import PickStage
 from tests.cli_harness import eventually
@@ -35,21 +35,24 @@ def test_the_list_runs_with_no_event_loop(slow_stage):
     assert timeline.feed(Signal("a.b", summary="job slow"), Signal("a.b", summary="job spam")) == ["job slow"]
 
 
-async def test_other_sensors_go_on_and_order_is_kept(slow_stage, daemon):
-    daemon.configure("sensors:\n  s: {script: scripted.sh, match: job}\n  t: {script: scripted.sh}\n")
-    daemon.say(*(f'{{"type": "a.b", "message": "job {word}"}}' for word in ("slow", "spam", "next")))
-    daemon.say('{"type": "a.b", "message": "other"}', name="t")
+async def test_other_sensors_go_on_and_order_is_kept(slow_stage):
+    class Jobs(Sensor):
+        def init(self, context):
+            return None, [Emit(Signal("a.b", summary=f"job {word}")) for word in ("slow", "spam", "next")]
 
-    async def run():
-        await daemon.start()
-        await daemon.advance(1)
+    class Other(Sensor):
+        def init(self, context):
+            return None, [Emit(Signal("a.b", summary="other"))]
 
-    running = asyncio.create_task(run())
-    try:
-        await asyncio.wait_for(slow_stage.asked.wait(), 10)
-        await eventually(lambda: daemon.stored("a.b"))
-        assert [fact.summary for fact in daemon.stored("a.b")] == ["other"]
-    finally:
-        slow_stage.answered.set()
-        await running
-    assert [fact.summary for fact in daemon.stored("a.b")] == ["other", "job slow", "job next"]
+    async with Runtime() as runtime:
+        starting = asyncio.create_task(runtime.start(Jobs(match="job")))
+        try:
+            await asyncio.wait_for(slow_stage.asked.wait(), 5)
+            await asyncio.wait_for(runtime.start(Other()), 5)
+            await eventually(lambda: runtime.stored("a.b"), 5)
+            assert [fact.summary for fact in runtime.stored("a.b")] == ["other"]
+        finally:
+            slow_stage.answered.set()
+            await starting
+        await eventually(lambda: len(runtime.stored("a.b")) > 1, 5)
+        assert [fact.summary for fact in runtime.stored("a.b")] == ["other", "job slow", "job next"]

@@ -4,7 +4,7 @@ import json
 
 from sensorium.api.analysis.dry_run import try_out
 from sensorium.api.analysis.replay import replay_of
-from sensorium.api.configuring.sensors import find
+from sensorium.api.configuring.lookup import find
 from sensorium.api.reporting.explanations import why
 from sensorium.replay.recordings import runs_of
 

@@ -1,6 +1,6 @@
 """Gives a sensor that was failing under 0.1.0 the record of failures by source that later releases keep."""
 
-import json
+from typing import Any
 
 from sensorium.journal.migrations import Migration
 
@@ -8,11 +8,11 @@ _FAILURES_BEFORE_NOTICE = 3
 
 
 def apply(migration: Migration) -> None:
-    for sensor, stored in migration.rows("sensors", ["id"], ["health"]):
-        health = json.loads(stored)
-        if (streak := health.get("streak")) and not health.get("troubles"):
-            told = streak >= _FAILURES_BEFORE_NOTICE
-            health["troubles"] = {"": {"streak": streak, "recent": "x", "told": told, "often": False}}
-            migration.database.execute(
-                "UPDATE sensors SET health = ? WHERE id = ?", (json.dumps(health), sensor)
-            )
+    migration.rewrite_json("sensors", ["id"], "health", converted)
+
+
+def converted(health: dict[str, Any]) -> dict[str, Any]:
+    if not (streak := health.get("streak")) or health.get("troubles"):
+        return health
+    told = streak >= _FAILURES_BEFORE_NOTICE
+    return health | {"troubles": {"": {"streak": streak, "recent": "x", "told": told, "often": False}}}

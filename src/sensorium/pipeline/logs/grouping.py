@@ -13,7 +13,7 @@ are stored, so a key means the same after a restart.
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import islice
@@ -90,8 +90,8 @@ class _Group:
 class LineGrouper:
     """The last stage for lines: turns a sensor's entries into keyed changes."""
 
-    def __init__(self, saved: Mapping[str, Any], known_keys: Container[str] = ()) -> None:
-        """`saved` is the merged output of `take_changes`. `known_keys` is ignored."""
+    def __init__(self, saved: Mapping[str, Any]) -> None:
+        """`saved` is the merged output of `take_changes`."""
         self._has_legacy_keys = any(name.startswith(_LEGACY) for name in saved)
         self._tallies: dict[str, _Tally] = {}  # The least recently used comes first.
         self._index: dict[tuple[str, ...], deque[str]] = {}
