@@ -56,11 +56,6 @@ def test_outages_that_keep_coming_back_stop_being_told_one_by_one():
     assert notices("xxx." * 100) == notices("xxx." * 5)
 
 
-def test_a_failure_stored_by_the_first_release_still_ends_with_a_notice():
-    health = Health(streak=4)
-    assert health.is_broken and health.after_run("", 0).type == "sensor.recovered"
-
-
 async def test_a_sensor_that_fails_every_other_run_gives_one_notice(runtime, clock):
     runs = count()
     handle = await runtime.start(sensor(lambda: Fail("no route") if next(runs) % 2 else 1)(), name="it")

@@ -59,11 +59,6 @@ class Health:
     dropped: dict[str, Drops] = field(default_factory=dict)
     """What the filters have dropped since they were last edited, by reason."""
 
-    def __post_init__(self) -> None:
-        if self.streak and not self.troubles:  # As release 0.1.0 stored it.
-            told = self.streak >= FAILURES_BEFORE_NOTICE
-            self.troubles[""] = Trouble(streak=self.streak, recent="x", told=told, often=False)
-
     @property
     def is_broken(self) -> bool:
         """A `sensor.failed` has been raised, and no `sensor.recovered` since."""
