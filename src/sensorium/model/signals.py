@@ -19,6 +19,19 @@ RECOVERED = "sensor.recovered"
 HEARTBEAT = "sensor.heartbeat"
 THROTTLED = "consumer.throttled"
 CONFIG_PROBLEM = "config.problem"
+MUTE_ENDED = "mute.ended"
+
+END_REASON = "end_reason"
+"""The key in the `data` of a `condition.cleared` that is no recovery. It holds an `EndReason`."""
+
+
+class EndReason(StrEnum):
+    """Why a condition ended although no reading was back to normal."""
+
+    USUAL = "usual"
+    """The value has stayed where it went, and `unusual` now accepts it."""
+    UNWATCHED = "unwatched"
+    """Its key can no longer be seen."""
 
 
 class Attention(StrEnum):
@@ -156,6 +169,11 @@ def unchecked_signal(
     signal.remote = remote
     signal.__class__ = Signal
     return signal  # type: ignore[no-any-return]
+
+
+def is_ongoing(signal: Signal) -> bool:
+    """Whether the gate tells of this change again only because its key has not stopped."""
+    return signal.type == CHANGED and isinstance(signal.data, dict) and signal.data.get("ongoing") is True
 
 
 def sensor_source(name: str) -> str:
