@@ -312,19 +312,19 @@ async def test_a_conversation_keeps_its_name_across_clear_a_change_of_folder_and
     assert len(window.wakes) == 1
 
 
-async def test_a_window_that_was_open_during_an_upgrade_is_told_so_once_without_a_wake(daemon):
+@pytest.mark.parametrize("later_fields", [{}, {"cwd": "/", "release": "0.2.0"}], ids=["0.1.0", "0.2.0"])
+async def test_a_conversation_that_an_earlier_release_stored_is_still_woken(daemon, later_fields):
     window = await daemon.open()
     await daemon.stop()
     file = daemon.home.state / "hosts" / channel.CONVERSATIONS
     [record] = json.loads(file.read_text())
-    del record["release"], record["cwd"]  # As 0.1.0 stored it.
-    file.write_text(json.dumps([record]))
-    for _ in range(2):
-        await daemon.start()
+    first_fields = "name host scope pid windows certain since session ours context_told offers"
+    file.write_text(json.dumps([{key: record[key] for key in first_fields.split()} | later_fields]))
+    await daemon.start()
     await window.connect()
-    await daemon.clock.advance(60)
-    _, told = (await window.hook("UserPromptSubmit")).splitlines()
-    assert "`sensorium install claude` and restart Claude Code" in told and not window.wakes
+    await daemon.emit("it broke")
+    assert len(window.wakes) == 1
+    assert [each["name"] for each in json.loads(file.read_text())] == [record["name"]]
 
 
 async def test_the_most_recently_active_is_woken_and_the_other_informed(daemon):

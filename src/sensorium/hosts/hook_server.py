@@ -10,10 +10,10 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter
 
+from sensorium.daemon.daemon import Daemon
 from sensorium.hosts import channel, hook, relay
 from sensorium.hosts.events import lifecycle_events
 from sensorium.hosts.registry import HOSTS
@@ -26,9 +26,6 @@ from sensorium.model.wakes import Wake
 from sensorium.system.threads import call
 from sensorium.triggers.events import LifecycleEvent
 from sensorium.triggers.recording import record
-
-if TYPE_CHECKING:
-    from sensorium.daemon.daemon import Daemon
 
 CHECK_SECONDS = 2.0
 """The time between two checks for hosts that have exited."""
@@ -43,7 +40,7 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def serve_hooks(daemon: "Daemon") -> AsyncIterator[None]:
+async def serve_hooks(daemon: Daemon) -> AsyncIterator[None]:
     folder = daemon.home.private("hosts")
     service = _Service(daemon, str(folder))
     try:
@@ -97,7 +94,7 @@ def _parsed(line: bytes) -> Report | None:
 
 
 class _Service:
-    def __init__(self, daemon: "Daemon", folder: str) -> None:
+    def __init__(self, daemon: Daemon, folder: str) -> None:
         self._daemon = daemon
         self._folder = folder
         self.registry = SessionRegistry(daemon)

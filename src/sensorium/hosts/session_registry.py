@@ -5,14 +5,13 @@ import os
 from collections import deque
 from contextlib import suppress
 from dataclasses import asdict, replace
-from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import psutil
 from pydantic import TypeAdapter
 
 from sensorium.consumers.store import ConsumerStore
+from sensorium.daemon.daemon import Daemon
 from sensorium.hosts import channel
 from sensorium.hosts.contract import HostWindows
 from sensorium.hosts.processes import process_at
@@ -25,9 +24,6 @@ from sensorium.system.files import write_whole
 from sensorium.system.paths import Project, scope_of
 from sensorium.system.threads import call
 
-if TYPE_CHECKING:
-    from sensorium.daemon.daemon import Daemon
-
 CONTEXT_LEVELS = (50, 65, 85, 92)
 
 
@@ -38,12 +34,11 @@ def scope_for(report: Report) -> str:
 class SessionRegistry:
     """Finds, opens and drops the `HostSession` of each conversation, and stores their records."""
 
-    def __init__(self, daemon: "Daemon") -> None:
+    def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._async_journal = daemon.async_journal
         self._file = daemon.home.state / "hosts" / channel.CONVERSATIONS
         self._saved = ""
-        self._release = version("sensorium")
         self._left: deque[tuple[int, str]] = deque(maxlen=100)
         """Sessions whose window has closed. Codex may run them on for a while."""
         self.host_sessions: list[HostSession] = []
@@ -57,9 +52,6 @@ class SessionRegistry:
             processes = tuple(filter(None, (process_at(pid, record.since) for pid in record.windows)))
             await self._open_session(record, HostWindows(processes, record.certain))
         await self.drop_closed()
-        for host_session in self.host_sessions:
-            if host_session.record.release != self._release:
-                await self._tell_of_upgrade(host_session)
 
     async def session_for(self, report: Report) -> HostSession | None:
         """The conversation whose own session this is, opened if it is new. None for a run with no window."""
@@ -97,7 +89,6 @@ class SessionRegistry:
         record = SessionRecord(
             name, report.host, scope, report.pid, pids, windows.certain, report.time, report.session
         )
-        record.release = self._release
         host_session = await self._open_session(record, windows)
         await self._tell_peers(host_session, "peer.started", "has started")
         return host_session
@@ -166,20 +157,6 @@ class SessionRegistry:
             summary = f"another conversation in this project {what}: {record.name}"
             data = {"name": record.name, "host": record.host}
             await self._inform(peers, Signal(signal_type, data, summary, source=sensor_source("peers")))
-
-    async def _tell_of_upgrade(self, host_session: HostSession) -> None:
-        """The window's MCP server is still the old one, whose own error would advise another upgrade."""
-        host = host_session.host
-        summary = (
-            f"Sensorium is now {self._release}, but this window has the tools of the version before. Signals "
-            f"still come. If a tool fails, the user must run `sensorium install {host.name}` and restart "
-            f"{host.title}."
-        )
-        await self._inform(
-            [host_session.record], Signal("runtime.upgraded", None, summary, source="/runtime")
-        )
-        host_session.record.release = self._release
-        self.save()
 
     async def _inform(self, records: list[SessionRecord], signal: Signal) -> None:
         signal = replace(signal, attention=Attention.INFORM)
