@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from sensorium.api.configuring import approvals, sensors
+from sensorium.api.configuring.lookup import find
 from sensorium.config.plan import Approval
 from tests.cli_harness import TIMEOUT, need_program, until
 from tests.loopback import Answer
@@ -210,7 +211,7 @@ def test_only_the_request_that_was_read_is_approved(open_page, app):
     expect(requests).to_have_count(1)
     press(page, "Refuse other")
     expect(requests).to_have_count(0)
-    answers = [sensors.find(app, name).approval for name in ("prices", "other")]
+    answers = [find(app, name).approval for name in ("prices", "other")]
     assert answers == [Approval.GIVEN, Approval.REFUSED]
 
     ask_for_sensor(app, "third")

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from sensorium.api.configuring import config_files, kinds, sensors
+from sensorium.api.configuring.lookup import find
 from sensorium.sensing.store import SensorStore
 from tests.cli_harness import need_program, until
 from tests.web.reading import as_shown, soup, texts
@@ -118,7 +119,7 @@ def test_the_editor_tries_its_text_with_the_real_state_and_saves_nothing(client,
 
     saved = client.post("/sensors/s/script", data=as_shown(client, "/sensors/s") | {"text": text})
     assert "Saved" in saved.text and (project / "sensors/s.py").read_text() == text
-    assert not sensors.find(app, "s").waiting
+    assert not find(app, "s").waiting
 
 
 def test_the_editor_keeps_off_other_files_and_others_edits(client, configure):
@@ -161,10 +162,10 @@ def test_the_form_takes_what_the_add_command_takes(client, cli, app, project):
     for kind in ("git", "processes"):
         form = as_shown(client, f"/add?kind={kind}") | {"name": f"my-{kind}"}
         assert client.post("/add", data=form).status_code == 204
-        assert sensors.find(app, f"my-{kind}").own == {kind: True}
+        assert find(app, f"my-{kind}").own == {kind: True}
     form = as_shown(client, "/add?kind=log") | {"name": "s", "set.log": "app.log", "scope": "user"}
     assert client.post("/add", data=form).status_code == 204
-    assert sensors.find(app, "s").own == {"log": str(project / "app.log")}
+    assert find(app, "s").own == {"log": str(project / "app.log")}
 
 
 def test_the_common_settings_come_first_and_the_rest_are_folded(client):
@@ -186,7 +187,7 @@ def test_several_sources_dependencies_and_unusual_are_added_and_edited(client, c
     assert errors(add("s", log="a.log", depends_on="db")).keys() == {"depends_on"}
     assert add("db", log="db.log").status_code == 204
     assert add("s", log="a, b.log\r\n\r\n[cd].log\r\n", depends_on="db", unusual="true").status_code == 204
-    assert sensors.find(app, "s").own == {
+    assert find(app, "s").own == {
         "log": ["a, b.log", "[cd].log"],
         "depends_on": "db",
         "unusual": True,
@@ -194,7 +195,7 @@ def test_several_sources_dependencies_and_unusual_are_added_and_edited(client, c
     form = as_shown(client, "/sensors/s/edit")
     assert (form["set.log"], form["set.unusual"]) == ("a, b.log\n[cd].log", "true")
     assert client.post("/sensors/s/edit", data=form | {"set.log": "a, b.log\ne.log"}).status_code == 204
-    assert sensors.find(app, "s").own["log"] == ["a, b.log", "e.log"]
+    assert find(app, "s").own["log"] == ["a, b.log", "e.log"]
 
 
 def test_saving_a_script_says_if_it_will_not_run(client, app, project):

@@ -52,7 +52,9 @@ class Emitter:
         scope = USER_SCOPE if user else app.scope
         masker = Masker(Secrets(app.home).all().values())
         if not is_up(app.home):
-            from sensorium.api.deliveries import enlist
+            from sensorium.api.deliveries import (
+                enlist,  # Not needed while a runtime is up, so `emit` skips it.
+            )
 
             enlist(app)
         if to and to != DEFAULT_NAME and not user:

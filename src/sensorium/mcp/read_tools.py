@@ -7,7 +7,7 @@ from typing import Any
 
 from sensorium.api import signals
 from sensorium.api.configuring import kinds as catalogue
-from sensorium.api.configuring import sensors
+from sensorium.api.configuring.lookup import find
 from sensorium.api.context import AppContext
 from sensorium.api.reporting import explanations, health
 from sensorium.api.reporting import incidents as incident_reports
@@ -133,7 +133,7 @@ def _consumers_here(app: AppContext) -> set[str]:
 
 
 def _why_sensor(app: AppContext, name: str) -> Why:
-    spec = sensors.find(app, name)
+    spec = find(app, name)
     told = explanations.why(app, name, _LAST_RUNS)
     here = _consumers_here(app)
     signal_outcomes = [

@@ -20,7 +20,7 @@ _IN_ONLYDIR = 0x01000000
 _HEADER = struct.Struct("iIII")
 
 
-class Event(NamedTuple):
+class InotifyEvent(NamedTuple):
     """What happened in a watched folder. `name` is empty if it is about the folder itself."""
 
     watch: int
@@ -43,7 +43,7 @@ class Inotify:
     def remove(self, watch: int) -> None:
         self._libc.inotify_rm_watch(self.descriptor, watch)
 
-    def read(self) -> Iterator[Event]:
+    def read(self) -> Iterator[InotifyEvent]:
         """All the events that wait, without blocking."""
         (size,) = struct.unpack("i", fcntl.ioctl(self.descriptor, termios.FIONREAD, bytes(4)))
         events = os.read(self.descriptor, size) if size else b""
@@ -51,7 +51,7 @@ class Inotify:
         while at < len(events):
             watch, mask, _, length = _HEADER.unpack_from(events, at)
             at += _HEADER.size + length
-            yield Event(watch, mask, os.fsdecode(events[at - length : at].rstrip(b"\0")))
+            yield InotifyEvent(watch, mask, os.fsdecode(events[at - length : at].rstrip(b"\0")))
 
     def close(self) -> None:
         os.close(self.descriptor)

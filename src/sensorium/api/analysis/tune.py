@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from sensorium.api.analysis.replay import changed, history_of, sensors_of
 from sensorium.api.configuring import sensors
+from sensorium.api.configuring.lookup import find
 from sensorium.api.context import AppContext
 from sensorium.config.plan import SensorSpec
 from sensorium.model.durations import DAY, parse_duration, show_duration
@@ -78,7 +79,7 @@ def parse_rate(text: str) -> float:
 def propose(app: AppContext, name: str | None = None, max_per_day: float | None = None) -> list[Tuning]:
     """A proposal for this sensor, or for each that has a history. `max_per_day` is for all together."""
     budget = app.plan().view(app.scope).governor
-    specs = [sensors.find(app, name)] if name else list(sensors_of(app).values())
+    specs = [find(app, name)] if name else list(sensors_of(app).values())
     histories = [
         _SensorHistory(spec, runs, budget) for spec in specs if (runs := list(history_of(app, spec)))
     ]

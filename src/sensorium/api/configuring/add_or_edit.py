@@ -12,7 +12,9 @@ from enum import Enum, auto
 
 from sensorium.api.analysis.dry_run import Trial, try_out
 from sensorium.api.configuring import agents, entries, scripts
+from sensorium.api.configuring.agents import ProposalDraft
 from sensorium.api.configuring.edit import Edit, Mode
+from sensorium.api.configuring.entries import FileDraft
 from sensorium.api.configuring.lookup import declaring_scope
 from sensorium.api.configuring.scope_file import ScopeFile
 from sensorium.api.configuring.starting import await_start
@@ -83,7 +85,7 @@ def try_agents_sensor(app: AppContext, spec: SensorSpec) -> Trial:
     return asyncio.run(try_out(app, replace(spec, config=config)))
 
 
-def _draft(app: AppContext, edit: Edit, unless_saved: ExitStack) -> entries.Draft | agents.Draft:
+def _draft(app: AppContext, edit: Edit, unless_saved: ExitStack) -> FileDraft | ProposalDraft:
     if edit.agent:
         return agents.draft(app, agents.proposal_of(edit, edit.agent), edit.script)
     scope = (
@@ -105,22 +107,22 @@ def _check_dependencies(app: AppContext, spec: AnySpec) -> None:
 
 
 def _trial(
-    app: AppContext, edit: Edit, drafted: entries.Draft | agents.Draft, policy: TrialPolicy
+    app: AppContext, edit: Edit, drafted: FileDraft | ProposalDraft, policy: TrialPolicy
 ) -> Trial | None:
     spec = drafted.spec
     if policy is TrialPolicy.SKIPPED or spec.section != "sensors":
         return None
-    if edit.agent and isinstance(drafted, agents.Draft):
+    if edit.agent and isinstance(drafted, ProposalDraft):
         # One that needs approval is saved untried. Under another scope a trial finds no state.
         scope = "draft" if drafted.afresh else spec.scope
         return try_agents_sensor(app, replace(spec, scope=scope)) if spec.runnable else None
     return Trial(False, spec.waiting, [], []) if spec.waiting else asyncio.run(try_out(app, spec))
 
 
-def _save(app: AppContext, edit: Edit, drafted: entries.Draft | agents.Draft) -> None:
+def _save(app: AppContext, edit: Edit, drafted: FileDraft | ProposalDraft) -> None:
     spec = drafted.spec
     rearms = edit.mode is not Mode.AMEND and spec.section == "sensors"
-    if isinstance(drafted, agents.Draft):
+    if isinstance(drafted, ProposalDraft):
         agents.save(app, drafted)
         if rearms and not leaves_sandbox(spec):  # Its approval re-arms such a sensor.
             SensorStore(app.journal).resume(spec.scope, spec.name)

@@ -11,6 +11,7 @@ from typing import Any
 
 from sensorium.api.configuring.edit import AgentOptions, Edit, with_changes
 from sensorium.api.context import AppContext
+from sensorium.api.deliveries import enlist
 from sensorium.config.agent_checks import KeepScript, check_count, check_limits, new_proposal, stored_settings
 from sensorium.config.agent_specs import agent_spec, ungranted
 from sensorium.config.allowances import Allowances
@@ -34,7 +35,7 @@ _RESERVED = (*BUILT_INS, "emit", "config")
 
 
 @dataclass(frozen=True)
-class Draft:
+class ProposalDraft:
     """A checked proposal that is not saved yet."""
 
     proposal: Proposal
@@ -56,7 +57,7 @@ def proposal_of(edit: Edit, options: AgentOptions) -> Proposal:
     )
 
 
-def draft(app: AppContext, proposal: Proposal, script: str | None = None) -> Draft:
+def draft(app: AppContext, proposal: Proposal, script: str | None = None) -> ProposalDraft:
     """Check what an agent asks for, with `script` as the text of its script. Raises `BadInput`."""
     if not app.project:
         raise SensoriumError(
@@ -78,7 +79,7 @@ def draft(app: AppContext, proposal: Proposal, script: str | None = None) -> Dra
         raise InvalidEntry(error.fields, name) from None
 
 
-def save(app: AppContext, drafted: Draft) -> None:
+def save(app: AppContext, drafted: ProposalDraft) -> None:
     """Store a draft, in place of the agents' entry of that name."""
     proposal = drafted.proposal
     plan = app.plan()
@@ -89,13 +90,13 @@ def save(app: AppContext, drafted: Draft) -> None:
     if drafted.afresh and runs_code(drafted.spec):
         clear_folder(app, drafted.spec.scope, section, name)
     if section == "deliveries":  # Else it would miss signals raised before the runtime's next look.
-        from sensorium.api.deliveries import enlist
-
         enlist(app)
     notify_processes(app.home.run_dir)
 
 
-def amended(app: AppContext, spec: AnySpec, settings: Mapping[str, Any], script: str | None = None) -> Draft:
+def amended(
+    app: AppContext, spec: AnySpec, settings: Mapping[str, Any], script: str | None = None
+) -> ProposalDraft:
     """A person's edit. It keeps an approval that was in force, unless the entry now asks for more."""
     if spec.scope != app.scope:
         app = AppContext(app.home, Project(Path(spec.scope)))
@@ -112,7 +113,7 @@ def amended(app: AppContext, spec: AnySpec, settings: Mapping[str, Any], script:
     ):
         return drafted
     proposal = replace(drafted.proposal, approved=new.approval_digest)
-    return Draft(proposal, _spec(app, plan, proposal), afresh=False)
+    return ProposalDraft(proposal, _spec(app, plan, proposal), afresh=False)
 
 
 def request_of(spec: AnySpec) -> AgentRequest:
@@ -170,7 +171,7 @@ def clear_folder(app: AppContext, scope: str, section: str, name: str) -> None:
         shutil.rmtree(folder.rename(f"{folder}.{os.urandom(4).hex()}"), ignore_errors=True)
 
 
-def _drafted(app: AppContext, plan: Plan, proposal: Proposal, before: Proposal | None) -> Draft:
+def _drafted(app: AppContext, plan: Plan, proposal: Proposal, before: Proposal | None) -> ProposalDraft:
     spec = _spec(app, plan, proposal)
     check_limits(spec, plan.agents.min_interval, app.home.folders)
     known = plan.section(spec.section).get((app.scope, spec.name))
@@ -184,10 +185,10 @@ def _drafted(app: AppContext, plan: Plan, proposal: Proposal, before: Proposal |
     )
     # A new approval clears the folder by itself.
     afresh = not (known and before) or (not same and bool(before.approved or known.waiting))
-    return Draft(proposal, _spec(app, plan, proposal), afresh)
+    return ProposalDraft(proposal, _spec(app, plan, proposal), afresh)
 
 
-def _with_allowance_applied(app: AppContext, plan: Plan, drafted: Draft) -> Draft:
+def _with_allowance_applied(app: AppContext, plan: Plan, drafted: ProposalDraft) -> ProposalDraft:
     """Approve what the user has allowed for the project. Each start outside the sandbox asks anew."""
     proposal = drafted.proposal
     spec = drafted.spec
@@ -197,7 +198,7 @@ def _with_allowance_applied(app: AppContext, plan: Plan, drafted: Draft) -> Draf
         grants = Allowances(app.home).get(app.scope).added_to(plan.agents)
         if not ungranted(spec, proposal, grants):
             proposal = replace(proposal, approved=request_of(spec).approval_digest)
-            return Draft(proposal, _spec(app, plan, proposal), afresh=True)
+            return ProposalDraft(proposal, _spec(app, plan, proposal), afresh=True)
     if proposal == drafted.proposal:
         return drafted
     return replace(drafted, proposal=proposal, spec=_spec(app, plan, proposal))

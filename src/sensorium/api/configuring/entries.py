@@ -44,7 +44,7 @@ class NameTaken(InvalidEntry):
 
 
 @dataclass(frozen=True)
-class Draft:
+class FileDraft:
     """A checked edit of a config file that is not saved yet."""
 
     edit: Edit
@@ -76,7 +76,7 @@ def held(app: AppContext, scope: str, name: str) -> HeldEntry:
     return HeldEntry("", entry.settings, written)
 
 
-def draft(app: AppContext, scope: str, edit: Edit) -> Draft:
+def draft(app: AppContext, scope: str, edit: Edit) -> FileDraft:
     """Check the entry as it would be in the scope's file, and write nothing. Raises `InvalidEntry`."""
     try:
         # In the file it would take over that entry's state, and an agent's script would lose its sandbox.
@@ -95,7 +95,7 @@ def draft(app: AppContext, scope: str, edit: Edit) -> Draft:
         raise InvalidEntry(error.fields, edit.name) from None
 
 
-def save(app: AppContext, drafted: Draft) -> None:
+def save(app: AppContext, drafted: FileDraft) -> None:
     """Apply a draft's edit to the file as it is now, which may have changed during a trial run."""
     spec = drafted.spec
     edit = drafted.edit
@@ -115,7 +115,7 @@ def save(app: AppContext, drafted: Draft) -> None:
     notify_processes(app.home.run_dir)
 
 
-def _draft(app: AppContext, scope: str, edit: Edit) -> Draft:
+def _draft(app: AppContext, scope: str, edit: Edit) -> FileDraft:
     file, record, document = _open(app, scope)
     if edit.mode is not Mode.AMEND:  # The PATH of someone who only edits need not find the entry's programs.
         record = replace(record, paths={}, path=os.environ.get("PATH"))
@@ -134,7 +134,7 @@ def _draft(app: AppContext, scope: str, edit: Edit) -> Draft:
 
     spec = resolver.spec(resolver.with_base(_entry_in(_edited(document, edit), file, edit)))
     _refuse_stale(spec.kind, stale.intersection(spec.code))
-    return Draft(edit, spec)
+    return FileDraft(edit, spec)
 
 
 def _open(app: AppContext, scope: str) -> tuple[ScopeFile, Trust, Document]:

@@ -1,17 +1,18 @@
 """How the sensors and consumers are doing. This loads no config while the runtime has it loaded."""
 
 import os
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sensorium.api.context import AppContext
 from sensorium.api.reporting.cluster import ClusterStatus, PlanSnapshot
+from sensorium.api.reporting.wording import show_time as show_time
+from sensorium.api.reporting.wording import trouble_of as trouble_of
+from sensorium.api.reporting.wording import with_next_wake as with_next_wake
 from sensorium.config.secrets import Secrets
 from sensorium.consumers.presence import present
 from sensorium.consumers.rules.governor import Governor
-from sensorium.consumers.rules.state import ConsumerState
 from sensorium.consumers.store import ConsumerRow, ConsumerStore
 from sensorium.daemon.lifetime import is_up
 from sensorium.daemon.liveness import frozen_runtime
@@ -326,28 +327,3 @@ def _oldest_hold(app: AppContext, row: ConsumerRow) -> str:
         if (receipt.role, receipt.scope, receipt.consumer) == (row.role, row.scope, row.name):
             return receipt.detail
     return ""
-
-
-def trouble_of(state: ConsumerState, now: float) -> str:
-    """What is wrong with a consumer's runs, and when the next try can come."""
-    if not state.trouble:
-        return ""
-    if ends := [
-        each.until for each in state.breaker.held(now).values() if each.tripped and not state.retries.error
-    ]:
-        return f"{state.trouble} until one comes that no run caused, or {show_time(min(ends), now)}"
-    if state.next_at is None or state.next_at <= now:
-        return f"{state.trouble}; trying again now"
-    return f"{state.trouble}; next try at {show_time(state.next_at, now)}" + (
-        f", as {state.held}" if state.held else ""
-    )
-
-
-def with_next_wake(reason: str, until: float | None, now: float) -> str:
-    return reason if until is None else f"{reason}; the next wake can come at {show_time(until, now)}"
-
-
-def show_time(moment: float, now: float) -> str:
-    """The local time, with the date if that is not today's."""
-    then = time.localtime(moment)
-    return time.strftime("%H:%M:%S" if then[:3] == time.localtime(now)[:3] else "%Y-%m-%d %H:%M:%S", then)

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from sensorium.api import muting
 from sensorium.api.configuring import scripts, sensors
-from sensorium.api.configuring.lookup import NoSuchSensor, declaring_scope
+from sensorium.api.configuring.lookup import NoSuchSensor, declaring_scope, find
 from sensorium.api.context import AppContext
 from sensorium.api.reporting.explanations import signal_outcomes
 from sensorium.api.reporting.health import SensorStatus, Status, status
@@ -107,13 +107,13 @@ def mute(request: PageRequest, name: str) -> Response:
         seconds = parse_duration(request.form.get("for", ""))
     except ValueError as error:
         raise BadInput(f"for: {error}") from None
-    muting.mute(request.app, [sensors.find(request.app, name).name], seconds)
+    muting.mute(request.app, [find(request.app, name).name], seconds)
     return changed()
 
 
 def unmute(request: PageRequest, name: str) -> Response:
     check_scope(request, name)
-    muting.unmute(request.app, [sensors.find(request.app, name).name])
+    muting.unmute(request.app, [find(request.app, name).name])
     return changed()
 
 
@@ -149,7 +149,7 @@ def _named(request: PageRequest, found: Status, name: str) -> SensorStatus:
         place = request.query["node"], request.query.get("scope", "")
         named = [each for each in named if (each.node, each.scope) == place]
     if not named:
-        sensors.find(request.app, name)  # Its error says why an entry is not in the plan.
+        find(request.app, name)  # Its error says why an entry is not in the plan.
         raise NoSuchSensor(f"{name} is not running here yet")
     return min(named, key=lambda each: (each.remote, not each.scope))
 
