@@ -55,7 +55,7 @@ class HttpWatch(FetchingSensor):
             # In YAML an unquoted `css: #incidents` is null, and would quietly mean up or down.
             if "css" in self.model_fields_set and self.css is None:
                 raise BadInput("css is empty; put a selector that starts with # in quotes")
-            if self.text and self.is_given("select", "css"):
+            if self.text and (self.select or self.css):
                 raise BadInput("give only one of select, css and text")
             for name in ("expect", "until"):
                 if getattr(self, name) and self.gives() == Gives.DOCUMENTS:
@@ -110,7 +110,7 @@ class HttpWatch(FetchingSensor):
         return Condition(True, f"{self.shown} is down: {self.explained(reply)}", data=data)
 
     def _content(self, reply: Reply) -> list[Directive]:
-        text = decode_html(reply.body, reply.charset) if self.config.is_given("css") else reply.text
+        text = decode_html(reply.body, reply.charset) if self.config.css else reply.text
         is_binary = "\0" in text or (reply.media_type.startswith(_BINARY_TYPES) and "\ufffd" in text)
         if self.config.asks_for_content():
             if is_binary:

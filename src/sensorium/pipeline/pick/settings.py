@@ -81,6 +81,15 @@ class PickSettings(GateSettings):
         """What the kind hands over under these settings. Facts and changes outside it skip the stages."""
         return self.GIVES
 
+    @property
+    def shared_settings(self) -> Self:
+        """These settings as the runtime reads them: a name that the kind has taken for its own is unset.
+
+        Read only fields of it. Call methods such as `gives` on the original, which has the kind's values.
+        """
+        defaults = _defaults_behind_own_fields(type(self))
+        return self.model_copy(update=defaults) if defaults else self
+
     def shared(self, name: str) -> Any:
         """A shared setting's value, or None if the kind has a field of its own by that name."""
         return None if name in own_fields(type(self)) else getattr(self, name, None)
@@ -174,6 +183,17 @@ def _key(model: type[PickSettings], name: str) -> str:
     """A field's name as users write it."""
     field = model.model_fields.get(name)
     return field.alias if field and field.alias else name
+
+
+@cache
+def _defaults_behind_own_fields(model: type[PickSettings]) -> dict[str, Any]:
+    """For each of a kind's own fields, the default of the shared setting with that name."""
+    bases = [cls for cls in model.__mro__ if issubclass(cls, PickSettings)]
+    first_declared = {name: field for cls in bases for name, field in cls.model_fields.items()}
+    return {
+        name: first_declared[name].get_default(call_default_factory=True, validated_data={})
+        for name in own_fields(model)
+    }
 
 
 @cache
