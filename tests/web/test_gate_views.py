@@ -4,7 +4,7 @@ import re
 import time
 
 from sensorium.api.reporting.health import status
-from sensorium.api.reporting.summaries import SensorSummary, main_decision, sensor_summaries
+from sensorium.api.reporting.sensors import SensorReport, main_decision, sensor_reports
 from sensorium.model.readings import Value
 from sensorium.pipeline.gate import Code, Decision, Gate
 from sensorium.pipeline.gate.settings import GateSettings
@@ -56,7 +56,7 @@ async def test_a_stopped_runtime_leaves_a_gap_in_the_line(daemon):
     await daemon.advance(600)
     await daemon.start(listen=False)
     await daemon.advance(60)
-    drawn = chart(*sensor_summaries(daemon.app, status(daemon.app).sensors, 100))
+    drawn = chart(*sensor_reports(daemon.app, status(daemon.app).sensors, 100))
     assert drawn.lines[""].count("M") == 2
 
 
@@ -66,6 +66,6 @@ async def test_the_usual_range_is_drawn_within_the_chart(daemon):
     decision = Decision(None, Value(20), Code.FALSE, "usual", level=20, usual=(18, 25))
     now = time.time()
     runs = [Run(now - age, decisions=[decision]) for age in (20, 10)]
-    drawn = chart(SensorSummary(status(daemon.app).sensors[0], runs, None, None))
+    drawn = chart(SensorReport(status(daemon.app).sensors[0], runs))
     assert all(0 <= float(number) <= 100 for number in re.findall(r"-?[\d.]+", drawn.usual[""]))
     assert 'class="usual key1"' in TEMPLATES.get_template("macros.html").module.lines(drawn)

@@ -8,8 +8,8 @@ from bs4 import BeautifulSoup
 from prometheus_client.parser import text_string_to_metric_families
 
 from sensorium.api.reporting.health import status
+from sensorium.api.reporting.sensors import sensor_reports
 from sensorium.api.reporting.series import series_of, wake_times
-from sensorium.api.reporting.summaries import sensor_summaries
 from sensorium.consumers.store import ConsumerStore
 from sensorium.model.filters import Filter
 from sensorium.model.receipts import Role
@@ -25,7 +25,7 @@ async def test_a_burst_is_charted_and_explained(daemon, client):
     for magnitude in (1, 1, 2, 2, 1):
         daemon.say(f"{magnitude}|edited")
         await daemon.advance(10)
-    (summary,) = sensor_summaries(daemon.app, status(daemon.app).sensors, 100)
+    (summary,) = sensor_reports(daemon.app, status(daemon.app).sensors, 100)
     series = series_of(summary.runs)
     assert [level for _, level in series.levels[""]] == [1, 2, 0, 2, 0, 2, 0, 1]
     assert {level for _, level in series.threshold} == {2}
@@ -57,13 +57,13 @@ async def test_values_are_steps_that_break_while_the_sensor_is_blind(daemon):
     for shell in ("echo '{\"value\": 1}'", "exit 3", "echo '{\"value\": 3}'", "echo '{\"value\": 2}'"):
         daemon.always(shell)
         await daemon.advance(20)
-    drawn = chart(*sensor_summaries(daemon.app, status(daemon.app).sensors, 100))
+    drawn = chart(*sensor_reports(daemon.app, status(daemon.app).sensors, 100))
     assert re.fullmatch("MH(VH)*MH(VH)+", re.sub(r"[\d. ]", "", drawn.lines[""]))
     assert len(drawn.failures) == 1
 
     daemon.always("exit 3")
     await daemon.advance(300)
-    drawn = chart(*sensor_summaries(daemon.app, status(daemon.app).sensors, 100))
+    drawn = chart(*sensor_reports(daemon.app, status(daemon.app).sensors, 100))
     assert max(drawn.failures) == 100
 
 
@@ -91,7 +91,7 @@ async def test_any_numbers_fit_on_the_chart(daemon, values):
     daemon.say(*(f'{{"value": {value}}}' for value in values))
     await daemon.start(listen=False)
     await daemon.advance(1)
-    drawn = chart(*sensor_summaries(daemon.app, status(daemon.app).sensors, 100))
+    drawn = chart(*sensor_reports(daemon.app, status(daemon.app).sensors, 100))
     assert all(0 <= float(number) <= 100 for number in re.split("[MHV ]", drawn.lines[""])[1:])
     assert 2 <= len(drawn.levels) <= 8
 
@@ -162,7 +162,7 @@ async def test_an_edited_threshold_is_shown_before_the_next_reading(daemon, clie
     assert client.post("/sensors/s/edit", data={"set.threshold": "50"}).status_code == 204
     assert texts(client, "/sensors/s", "#settings") == ["threshold: 50"]
     assert "The setting is now 50." in texts(client, "/sensors/s", ".stages")[0]
-    drawn = chart(*sensor_summaries(daemon.app, status(daemon.app).sensors, 100))
+    drawn = chart(*sensor_reports(daemon.app, status(daemon.app).sensors, 100))
     assert drawn.levels[-1][1] == "60" and drawn.threshold.count("V") == 1
 
 

@@ -64,11 +64,6 @@ DURATION = Parsed("duration", parse_duration)
 NAME = Parsed("name", _consumer_name)
 
 
-def counted(number: int, noun: str) -> str:
-    """`1 wake`, or `1,200 wakes`."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def warn(text: str) -> None:
     """Diagnostics go to stderr, where they wake nobody."""
     click.echo(text, err=True)

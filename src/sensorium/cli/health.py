@@ -1,15 +1,14 @@
-"""`sensorium status`, `why` and `retry`."""
+"""`sensorium status`, `why` and `retry`. `status` is run often, so the others import their needs late."""
 
-import time
-from datetime import datetime
+from collections.abc import Iterator
 
 import click
 
 from sensorium.api.context import AppContext
 from sensorium.api.reporting import health
-from sensorium.api.reporting.health import ConsumerStatus, SensorStatus
-from sensorium.cli.common import counted, json_option, print_json, print_table, with_app
-from sensorium.cli.runs import run_lines
+from sensorium.api.reporting.health import ConsumerStatus, Status
+from sensorium.api.reporting.wording import counted, show_age
+from sensorium.cli.common import json_option, print_json, print_table, with_app
 from sensorium.model.durations import show_duration
 from sensorium.model.text import one_line
 
@@ -33,50 +32,12 @@ def status(app: AppContext, everywhere: bool, as_json: bool) -> None:
     totals = ", ".join(counted(found.totals[f"{noun}s"], noun) for noun in ("poll", "signal", "wake"))
     state = "up" if found.running else "up, but not working" if found.frozen else "not running"
     click.echo(f"The runtime is {state}. So far: {totals}.\n")
-    in_project = {c.name for c in found.consumers if c.scope}
-
-    def named(name: str, scope: str) -> str:
-        return f"{name} ({scope})" if everywhere and scope else name
-
-    def consumer(c: ConsumerStatus) -> str:
-        return f"{c.name} (user)" if not c.scope and c.name in in_project else named(c.name, c.scope)
-
-    def placed(node: str) -> list[str]:
-        return [node or "-"] if found.nodes else []
-
+    now = app.now()
     if found.nodes:
-        print_table(
-            ("node", "state", "last seen", "sensors", "deliveries"),
-            [
-                (
-                    f"{n.name} (here)" if n.here else n.name,
-                    "up" if n.up else "down",
-                    _ago(n.seen),
-                    len(n.sensors),
-                    len(n.deliveries),
-                )
-                for n in found.nodes
-            ],
-        )
+        _print_nodes(found, now)
         click.echo()
     if found.sensors:
-        print_table(
-            ("sensor", *placed("node"), "kind", "every", "state", "last run", "runs", "failed", "latest"),
-            [
-                (
-                    named(s.name, s.scope),
-                    *placed(s.node),
-                    s.kind,
-                    s.interval and show_duration(s.interval),
-                    s.state,
-                    _ago(s.last_run),
-                    s.runs,
-                    _failed(s),
-                    one_line(s.last_reading, 50),
-                )
-                for s in found.sensors
-            ],
-        )
+        _print_sensors(found, now, everywhere)
     elif found.problems:
         click.echo("No sensor is in effect.")
     else:
@@ -85,51 +46,9 @@ def status(app: AppContext, everywhere: bool, as_json: bool) -> None:
         click.echo(f"There are no sensors yet. {first_step(app)}")
     if found.consumers:
         click.echo()
-        print_table(
-            (
-                "consumer",
-                *placed("node"),
-                "role",
-                "active",
-                "pending",
-                "inbox",
-                "parked",
-                "wakes this hour",
-                "today",
-            ),
-            [
-                (
-                    consumer(c),
-                    *placed(c.node),
-                    c.role,
-                    "yes" if c.active else "no",
-                    c.pending,
-                    c.inbox,
-                    c.parked,
-                    c.used["hour"] + c.used["urgent"],
-                    c.used["day"],
-                )
-                for c in found.consumers
-            ],
-        )
-    remarks = [
-        f"{s.name}{f' on {s.node}' if s.remote and s.node else ''}: {remark}"
-        for s in found.sensors
-        for remark in _remarks(s)
-    ]
-    remarks += [f"{consumer(c)}: {c.trouble or c.held}" for c in found.consumers if c.trouble or c.held]
-    remarks += [
-        f"{c.name}: cannot be woken now; it gets signals during its turns"
-        for c in found.consumers
-        if not c.wakeable
-    ]
-    remarks += [
-        f"{c.name}: `sensorium retry {c.name}` tries what is parked again"
-        for c in found.consumers
-        if c.parked
-    ]
-    if remarks := remarks + found.problems:
-        click.echo("\n" + "\n".join(one_line(remark, 500) for remark in remarks))
+        _print_consumers(found, everywhere)
+    if notes := [one_line(note, 500) for note in _notes(found, now, everywhere)]:
+        click.echo("\n" + "\n".join(notes))
 
 
 @click.command()
@@ -150,40 +69,17 @@ def why(app: AppContext, name: str, last: int, as_json: bool) -> None:
       sensorium why errors
       sensorium why oncall
     """
-    from sensorium.api.reporting import explanations
-    from sensorium.api.reporting.deliveries import delivery_history
-    from sensorium.cli.deliveries import history_lines
+    from sensorium.api.reporting.deliveries import DeliveryReport
+    from sensorium.api.reporting.why import report_on
+    from sensorium.cli.runs import delivery_lines, sensor_lines
 
-    is_sensor = any(each == name for _, each in app.plan().sensors)
-    if not is_sensor and (history := delivery_history(app, name, last)):
-        print_json(history) if as_json else click.echo("\n".join(history_lines(name, history)))
-        return
-    found = explanations.why(app, name, last)
+    report = report_on(app, name, last)
     if as_json:
-        print_json(found)
-        return
-    if sensor := found.sensor:
-        click.echo(
-            f"{name} is {sensor.state}: {counted(sensor.runs, 'run')}, the last {_ago(sensor.last_run)}"
-        )
-        for remark in _remarks(sensor):
-            click.echo(one_line(remark, 500))
-    for reason, drops in found.dropped.items():
-        click.echo(f"{'filtered':<12} {drops['count']:,} for {reason}, last {_ago(drops['time'])}")
-        for sample in drops["samples"]:
-            click.echo(f"{'':<12} {one_line(sample, 300)}")
-    if not (found.runs or found.dropped):
-        click.echo("It has had nothing to report.")
-    signal_outcomes = {outcome.signal.sequence: outcome for outcome in found.signals}
-    for run in found.runs:
-        click.echo(f"\n{datetime.fromtimestamp(run.time):%Y-%m-%d %H:%M:%S}")
-        for line in run_lines(run):
-            click.echo(f"  {line}")
-        for outcome in filter(None, map(signal_outcomes.get, run.signals)):
-            signal = outcome.signal
-            click.echo(f"  {f'signal {signal.sequence}':<12} {signal.attention}: {signal.summary}")
-            for line in [f"{who}: {what}" for who, what in outcome.consumers.items()] or [outcome.remark]:
-                click.echo(f"  {'':<12} {one_line(line, 300)}")
+        print_json(report)
+    elif isinstance(report, DeliveryReport):
+        click.echo("\n".join(delivery_lines(name, report)))
+    else:
+        click.echo("\n".join(sensor_lines(name, report, app.now())))
 
 
 @click.command()
@@ -208,28 +104,82 @@ def retry(app: AppContext, name: str | None, sequences: tuple[int, ...]) -> None
         click.echo("0 parked signals; a delivery that was waiting to try again does so now")
 
 
-def _ago(moment: float | None) -> str:
-    return "never" if moment is None else f"{show_duration(round(max(time.time() - moment, 0)))} ago"
-
-
-def _failed(sensor: SensorStatus) -> str:
-    return f"{sensor.failures} ({sensor.failure_rate:.0%})" if sensor.failures else "0"
-
-
-def _remarks(sensor: SensorStatus) -> list[str]:
-    remarks = [sensor.waiting] if sensor.waiting else []
-    if sensor.muted_until:
-        remarks.append(f"muted until {health.show_time(sensor.muted_until, time.time())}")
-    if sensor.hidden_by:
-        remarks.append(f"wakes nobody while {sensor.hidden_by}, which it depends on, is true")
-    if sensor.paused_until:
-        remarks.append(f"resumes in {show_duration(round(sensor.paused_until - time.time()))}")
-    if sensor.last_error:
-        remarks.append(f"last error, {_ago(sensor.last_error_time)}: {sensor.last_error}")
-    if sensor.quiet_exits:
-        remarks.append(
-            f"{sensor.quiet_exits:,} runs ended with status 1 and nothing on stderr, which counts as quiet"
+def _print_nodes(found: Status, now: float) -> None:
+    rows = [
+        (
+            f"{node.name} (here)" if node.here else node.name,
+            "up" if node.up else "down",
+            show_age(node.seen, now),
+            len(node.sensors),
+            len(node.deliveries),
         )
-    if sensor.duplicates:
-        remarks.append(f"{sensor.duplicates:,} facts were dropped, as their ids had been sent before")
-    return remarks
+        for node in found.nodes
+    ]
+    print_table(("node", "state", "last seen", "sensors", "deliveries"), rows)
+
+
+def _print_sensors(found: Status, now: float, everywhere: bool) -> None:
+    rows = [
+        (
+            _label(sensor.name, sensor.scope, everywhere),
+            *_node_column(found, sensor.node),
+            sensor.kind,
+            sensor.interval and show_duration(sensor.interval),
+            sensor.state,
+            show_age(sensor.last_run, now),
+            sensor.runs,
+            f"{sensor.failures} ({sensor.failure_rate:.0%})" if sensor.failures else "0",
+            one_line(sensor.last_reading, 50),
+        )
+        for sensor in found.sensors
+    ]
+    headings = ("kind", "every", "state", "last run", "runs", "failed", "latest")
+    print_table(("sensor", *_node_column(found, "node"), *headings), rows)
+
+
+def _print_consumers(found: Status, everywhere: bool) -> None:
+    rows = [
+        (
+            label,
+            *_node_column(found, consumer.node),
+            consumer.role,
+            "yes" if consumer.active else "no",
+            consumer.pending,
+            consumer.inbox,
+            consumer.parked,
+            consumer.used["hour"] + consumer.used["urgent"],
+            consumer.used["day"],
+        )
+        for label, consumer in _labelled_consumers(found, everywhere)
+    ]
+    headings = ("role", "active", "pending", "inbox", "parked", "wakes this hour", "today")
+    print_table(("consumer", *_node_column(found, "node"), *headings), rows)
+
+
+def _notes(found: Status, now: float, everywhere: bool) -> Iterator[str]:
+    """The lines under the tables."""
+    for sensor in found.sensors:
+        name = f"{sensor.name} on {sensor.node}" if sensor.remote and sensor.node else sensor.name
+        yield from (f"{name}: {note}" for note in sensor.notes(now) if note)
+    for label, consumer in _labelled_consumers(found, everywhere):
+        yield from (f"{label}: {note}" for note in consumer.notes)
+    yield from found.problems
+
+
+def _labelled_consumers(found: Status, everywhere: bool) -> Iterator[tuple[str, ConsumerStatus]]:
+    """Each consumer with its label, which marks one of the user's that shares a name with a project's."""
+    in_projects = {consumer.name for consumer in found.consumers if consumer.scope}
+    for consumer in found.consumers:
+        if not consumer.scope and consumer.name in in_projects:
+            yield f"{consumer.name} (user)", consumer
+        else:
+            yield _label(consumer.name, consumer.scope, everywhere), consumer
+
+
+def _label(name: str, scope: str, everywhere: bool) -> str:
+    return f"{name} ({scope})" if everywhere and scope else name
+
+
+def _node_column(found: Status, text: str) -> list[str]:
+    """The cell of the node column, which the tables have only on a shared journal."""
+    return [text or "-"] if found.nodes else []

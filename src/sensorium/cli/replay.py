@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, TextIO
 import click
 
 from sensorium.api.context import AppContext
-from sensorium.cli.common import Parsed, counted, json_option, print_json, print_table, warn, with_app
+from sensorium.api.reporting.wording import counted
+from sensorium.cli.common import Parsed, json_option, print_json, print_table, warn, with_app
 from sensorium.model.durations import show_duration
 
 if TYPE_CHECKING:

@@ -1,28 +1,91 @@
-"""Formats a sensor's run for `test` and `why`."""
+"""Lays out the reports of sensors, deliveries and trial runs as text, for `why`, `add` and `test`."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import islice
 
+from sensorium.api.reporting.deliveries import DeliveryReport, DeliveryRunReport
+from sensorium.api.reporting.sensors import RunReport, SensorReport
+from sensorium.api.reporting.signals import outcome_lines
+from sensorium.api.reporting.wording import counted, show_age
+from sensorium.model.durations import show_duration
 from sensorium.model.text import one_line
-from sensorium.sensing.commits import Run
 
 _MAX_LINES = 20
-_WIDTH = 300
+_MAX_SENSOR_LINE_CHARS = 300
+_MAX_DELIVERY_LINE_CHARS = 1000
 
 
-def run_lines(run: Run) -> Iterator[str]:
-    yield from _labelled("output", run.output.splitlines())
-    yield from _labelled("remark", list(run.remarks))
-    yield from _labelled("failed", run.error.splitlines())
-    for decision in run.decisions[:_MAX_LINES]:
-        if decision.reading:
-            yield from _labelled("reading", [json.dumps(decision.reading_json, ensure_ascii=False)])
-        yield from _labelled("gate", [decision.explanation])
+def sensor_lines(name: str, report: SensorReport, now: float) -> Iterator[str]:
+    if sensor := report.sensor:
+        last_run = show_age(sensor.last_run, now)
+        yield f"{name} is {sensor.state}: {counted(sensor.runs, 'run')}, the last {last_run}"
+    yield from (one_line(note, 500) for note in report.notes if note)
+    for reason, drops in report.dropped.items():
+        yield _row("filtered", f"{drops['count']:,} for {reason}, last {show_age(drops['time'], now)}")
+        yield from (_row("", one_line(sample, _MAX_SENSOR_LINE_CHARS)) for sample in drops["samples"])
+    if not (report.runs or report.dropped):
+        yield "It has had nothing to report."
+    for each in report.listed_runs:
+        yield f"\n{_timestamp(each.run.time)}"
+        yield from (f"  {line}" for line in run_lines(each))
+
+
+def run_lines(report: RunReport) -> Iterator[str]:
+    run = report.run
+    yield from _rows("output", run.output.splitlines())
+    yield from _rows("remark", run.remarks)
+    yield from _rows("failed", run.error.splitlines())
+    for reading, explanation in islice(report.decisions(), _MAX_LINES):
+        if reading:
+            yield from _rows("reading", [reading])
+        yield from _rows("gate", [explanation])
     if len(run.decisions) > _MAX_LINES:
-        yield from _labelled("gate", [f"… {len(run.decisions) - _MAX_LINES} more decisions"])
+        yield _row("gate", f"… {len(run.decisions) - _MAX_LINES} more decisions")
+    for outcome in report.signals:
+        signal = outcome.signal
+        yield _row(f"signal {signal.sequence}", f"{signal.attention}: {signal.summary}")
+        yield from (_row("", one_line(line, _MAX_SENSOR_LINE_CHARS)) for line in outcome_lines(outcome))
 
 
-def _labelled(label: str, lines: list[str]) -> Iterator[str]:
+def delivery_lines(name: str, report: DeliveryReport) -> Iterator[str]:
+    if delivery := report.delivery:
+        wakes = counted(delivery.wakes, "wake")
+        yield f"{name}: {wakes}, {delivery.pending:,} pending, {delivery.parked:,} parked"
+        if delivery.delay:
+            yield one_line(delivery.delay, 500)
+    if not report.runs:
+        yield f"{name} has not run yet."
+    for each in report.listed_runs:
+        took = "" if each.seconds is None else f" after {show_duration(each.seconds)}"
+        yield f"\n{_timestamp(each.run.started)}  run {each.run.number}: {each.run.status}{took}"
+        yield from (f"  {line}" for line in _delivery_run_lines(each))
+
+
+def _delivery_run_lines(report: DeliveryRunReport) -> Iterator[str]:
+    for signal in report.signals:
+        yield _row(f"signal {signal.sequence}", one_line(f"{signal.sensor}: {signal.summary}", 500))
+    if report.unlisted:
+        yield _row("", f"and {report.unlisted:,} more")
+    if report.run.error:
+        yield _row("error", one_line(report.run.error, _MAX_DELIVERY_LINE_CHARS))
+    lines = report.run.output.strip().splitlines()
+    if len(lines) > _MAX_LINES:
+        lines = ["… (--json has more)", *lines[-_MAX_LINES:]]
+    for index, line in enumerate(lines):
+        yield _row("" if index else "output", one_line(line, _MAX_DELIVERY_LINE_CHARS))
+
+
+def _rows(label: str, lines: Sequence[str]) -> Iterator[str]:
+    """A labelled row for each of the first lines that a sensor wrote."""
     if len(lines) > _MAX_LINES:
         lines = [*lines[:_MAX_LINES], f"… {len(lines) - _MAX_LINES} more lines"]
-    return (f"{label:<12} {one_line(line, _WIDTH)}" for line in lines)
+    return (_row(label, one_line(line, _MAX_SENSOR_LINE_CHARS)) for line in lines)
+
+
+def _row(label: str, text: str) -> str:
+    return f"{label:<12} {text}"
+
+
+def _timestamp(moment: float) -> str:
+    return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}"

@@ -16,6 +16,8 @@ from sensorium.api.configuring.edit import Edit, Mode
 from sensorium.api.configuring.entries import NameTaken
 from sensorium.api.configuring.lookup import find, find_valid
 from sensorium.api.context import AppContext
+from sensorium.api.reporting.sensors import RunReport
+from sensorium.api.reporting.signals import describe_signal
 from sensorium.cli.common import DURATION, json_option, print_json, warn, with_app
 from sensorium.cli.runs import run_lines
 from sensorium.config.words import parse_settings
@@ -168,8 +170,8 @@ def test(app: AppContext, name: str, as_json: bool) -> None:
 def _print_trial(trial: Trial | None) -> None:
     if not trial or (trial.error and not trial.runs):  # It was not run.
         return
-    lines = [line for run in trial.runs for line in run_lines(run)]
-    lines += [f"would raise  {each.type} ({each.attention}): {each.summary}" for each in trial.signals[:20]]
+    lines = [line for run in trial.runs for line in run_lines(RunReport(run))]
+    lines += [f"would raise  {describe_signal(each)}" for each in trial.signals[:20]]
     if len(trial.signals) > 20:
         lines.append(f"would raise  {len(trial.signals) - 20} more")
     click.echo("\n".join(lines) or "a quiet run: no output and no reading")

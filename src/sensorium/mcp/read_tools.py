@@ -7,12 +7,14 @@ from typing import Any
 
 from sensorium.api import signals
 from sensorium.api.configuring import kinds as catalogue
-from sensorium.api.configuring.lookup import find
 from sensorium.api.context import AppContext
 from sensorium.api.reporting import explanations, health
 from sensorium.api.reporting import incidents as incident_reports
-from sensorium.api.reporting.deliveries import delivery_history
+from sensorium.api.reporting.deliveries import DeliveryReport
 from sensorium.api.reporting.incidents import IncidentStatus
+from sensorium.api.reporting.sensors import SensorReport
+from sensorium.api.reporting.signals import outcome_lines
+from sensorium.api.reporting.why import report_on
 from sensorium.config.plan import Plan
 from sensorium.config.proposals import Proposal, Proposals
 from sensorium.config.specs import PYTHON, SCRIPT
@@ -96,16 +98,8 @@ def status(app: AppContext, name: str = "") -> Status:
 
 def why(app: AppContext, name: str) -> Why:
     """A sensor's recent runs, and why each did or did not wake anyone; or the runs of your delivery."""
-    plan = app.plan()
-    is_sensor = any((scope, name) in plan.sensors for scope in (app.scope, USER_SCOPE))
-    if not is_sensor and (history := delivery_history(app, name, _LAST_RUNS)):
-        delivery = plan.deliveries.get((app.scope, name))
-        if not (delivery and delivery.author == "agent"):
-            raise BadInput(f"{name} is a person's delivery; `incidents` tells what it answered")
-        state = delivery.waiting or ("failing" if history.delivery and history.delivery.failing else "ok")
-        runs = [results.delivery_run(run, history.signals) for run in history.runs]
-        return Why(caution=CAUTION, state=state, runs=runs, signals=[])
-    return _why_sensor(app, name)
+    report = report_on(app, name, _LAST_RUNS)
+    return _why_delivery(report) if isinstance(report, DeliveryReport) else _why_sensor(app, report)
 
 
 def incidents(app: AppContext, resolved_too: bool = False) -> Incidents:
@@ -132,23 +126,25 @@ def _consumers_here(app: AppContext) -> set[str]:
     return {label for (scope, _), label in labels.items() if scope in (USER_SCOPE, app.scope)}
 
 
-def _why_sensor(app: AppContext, name: str) -> Why:
-    spec = find(app, name)
-    told = explanations.why(app, name, _LAST_RUNS)
-    here = _consumers_here(app)
+def _why_sensor(app: AppContext, report: SensorReport) -> Why:
+    visible = _consumers_here(app)
     signal_outcomes = [
         SignalOutcome(
-            id=each.signal.sequence,
-            summary=each.signal.summary,
-            outcome=[f"{who}: {what}" for who, what in each.consumers.items() if who in here]
-            or [each.remark or "not given to this project"],
+            id=each.signal.sequence, summary=each.signal.summary, outcome=outcome_lines(each, visible)
         )
-        for each in told.signals
+        for each in report.signals
     ]
     # What a person's script prints, beyond its readings, was never meant for an agent.
-    runs = [results.run_summary(run, with_output=spec.author == "agent") for run in told.runs]
-    state = spec.waiting or (told.sensor.state if told.sensor else "stopped")
-    return Why(caution=CAUTION, state=state, runs=runs, signals=signal_outcomes)
+    is_agents = bool(report.spec and report.spec.author == "agent")
+    runs = [results.run_summary(each, with_output=is_agents) for each in report.listed_runs]
+    return Why(caution=CAUTION, state=report.state, runs=runs, signals=signal_outcomes)
+
+
+def _why_delivery(report: DeliveryReport) -> Why:
+    if report.spec.author != "agent":
+        raise BadInput(f"{report.spec.name} is a person's delivery; `incidents` tells what it answered")
+    runs = [results.delivery_run(each) for each in report.listed_runs]
+    return Why(caution=CAUTION, state=report.state, runs=runs, signals=[])
 
 
 def show(app: AppContext, id: int) -> SignalDetail:

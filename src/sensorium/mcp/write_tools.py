@@ -13,6 +13,8 @@ from sensorium.api.configuring.descriptions import wakes_when
 from sensorium.api.configuring.edit import AgentOptions, Edit, Mode
 from sensorium.api.configuring.starting import await_start
 from sensorium.api.context import AppContext
+from sensorium.api.reporting.sensors import RunReport
+from sensorium.api.reporting.signals import describe_signal
 from sensorium.config.permissions import leaves_sandbox
 from sensorium.config.specs import AnySpec
 from sensorium.consumers.presence import Presence
@@ -104,7 +106,7 @@ def after_dialog(app: AppContext, section: str, name: str, remark: str) -> Saved
         saved = _running(spec, handover.caller(app), started=await_start(app, [spec], _START_TIMEOUT))
         # It could have no dry run before it was approved, so its real runs stand in.
         runs = SensorStore(app.journal).history(app.scope, name, _LAST_RUNS)
-        saved["first_runs"] = [results.run_summary(run) for run in runs if run.time > began - 1]
+        saved["first_runs"] = [results.run_summary(RunReport(run)) for run in runs if run.time > began - 1]
         if any("error" in run for run in saved["first_runs"]):
             saved["next"] = "It is kept, but its first run failed: fix it or remove it."
     saved["next"] = f"{remark} {saved['next']}"
@@ -149,8 +151,8 @@ def _seconds(key: str, text: str) -> float:
 
 
 def _trial_result(trial: Trial) -> TrialResult:
-    raised = [f"{each.type} ({each.attention}): {each.summary}" for each in trial.signals]
-    runs = [results.run_summary(run) for run in trial.runs[-_LAST_RUNS:]]
+    raised = [describe_signal(each) for each in trial.signals]
+    runs = [results.run_summary(RunReport(run)) for run in trial.runs[-_LAST_RUNS:]]
     return TrialResult(caution=CAUTION, ok=trial.ok, dry_run=runs, would_raise=results.lines(raised))
 
 

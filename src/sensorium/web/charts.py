@@ -9,8 +9,8 @@ from datetime import datetime
 from itertools import pairwise
 from typing import TypeVar
 
+from sensorium.api.reporting.sensors import SensorReport
 from sensorium.api.reporting.series import Band, Point, Series, series_of
-from sensorium.api.reporting.summaries import SensorSummary
 from sensorium.pipeline.gate import Code
 
 _MIN_SPAN_SECONDS = 60.0
@@ -41,18 +41,18 @@ class Chart:
     """The place and label of each tick."""
 
 
-def chart(summary: SensorSummary, wakes: Sequence[float] = (), span: float | None = None) -> Chart | None:
+def chart(report: SensorReport, wakes: Sequence[float] = (), span: float | None = None) -> Chart | None:
     """Draw the last `span` seconds, or all of the runs."""
-    if not (runs := summary.runs):
+    runs, sensor = report.runs, report.sensor
+    if not (runs and sensor):
         return None
     series = series_of(runs)
-    sensor = summary.sensor
     now = time.time()
     watched_until = max(now if sensor.state == "ok" else sensor.last_run or 0, runs[-1].time)
     end = now if span else max([watched_until, *wakes])
     start = end - (span or max((end - runs[0].time) * 1.02, _MIN_SPAN_SECONDS))
     lines = {key: _steps_from(start, steps) for key, steps in series.levels.items() if watched_until >= start}
-    threshold = _steps_from(start, _with_current_threshold(series.threshold, summary, now))
+    threshold = _steps_from(start, _with_current_threshold(series.threshold, report, now))
     levels = [level for steps in (*lines.values(), threshold) for _, level in steps if level is not None]
     bands = {key: _steps_from(start, series.usual[key]) for key in lines if key in series.usual}
     levels += [edge for steps in bands.values() for _, band in steps for edge in band or ()]
@@ -98,7 +98,7 @@ def chart(summary: SensorSummary, wakes: Sequence[float] = (), span: float | Non
         fires=marks(series.fires),
         wakes=marks(wakes),
         # Failures that repeat are not recorded, but the latest shows that they go on.
-        failures=marks([*series.failures, *([watched_until] if summary.is_failing else [])]),
+        failures=marks([*series.failures, *([watched_until] if report.is_failing else [])]),
         levels=[(y(level), label) for level, label in ticks.items()] if levels else [],
         times=[
             (percent, datetime.fromtimestamp(start + (end - start) * percent / 100).strftime(time_format))
@@ -111,15 +111,15 @@ def show_number(level: float, digits: int = 12) -> str:
     return f"{float(f'{_bounded(level):.{digits}g}'):,.12g}"
 
 
-def _with_current_threshold(steps: list[Point], summary: SensorSummary, now: float) -> list[Point]:
+def _with_current_threshold(steps: list[Point], report: SensorReport, now: float) -> list[Point]:
     """After the last reading, the setting applies. It may have been edited, or a raised one have fallen."""
-    main = summary.main_decision
-    if not (steps and main) or summary.threshold in (None, main.decision.threshold):
+    main = report.main_decision
+    if not (steps and main) or report.threshold in (None, main.decision.threshold):
         return steps
     is_raised = main.decision.code is Code.THRESHOLD_RAISED and (main.decision.until or 0) > now
     if is_raised or (main.decision.refractory_until or 0) > now:
         return steps
-    return [*steps, (steps[-1][0], summary.threshold)]
+    return [*steps, (steps[-1][0], report.threshold)]
 
 
 def _steps_from(start: float, steps: list[_Step]) -> list[_Step]:

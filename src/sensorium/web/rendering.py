@@ -9,7 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sensorium.api.reporting.summaries import MainDecision, main_decision
+from sensorium.api.reporting.wording import counted
 from sensorium.consumers.runs import RunStatus
 from sensorium.incidents.rules.incident import Attempt, Progress
 from sensorium.incidents.rules.wording import tail
@@ -17,7 +17,6 @@ from sensorium.journal.signals import MAX_COUNTED
 from sensorium.model.durations import show_duration
 from sensorium.model.receipts import OWED, Outcome
 from sensorium.model.text import cut
-from sensorium.sensing.commits import Run
 from sensorium.system.paths import USER_SCOPE
 from sensorium.web import charts
 
@@ -57,20 +56,6 @@ def _clock(moment: float) -> str:
     return f"{local:%H:%M:%S}" if local.date() == date.today() else f"{local:%b %d, %H:%M:%S}"
 
 
-def _run_decision(run: Run) -> MainDecision | None:
-    """The decision that mattered most when the run was made."""
-    return main_decision([run], run.time)
-
-
-def _run_headline(run: Run) -> str:
-    main = _run_decision(run)
-    reading = (main.decision.reading_json if main else None) or {}
-    text = reading.get("message", "")
-    if "value" in reading:  # Its message only names what was measured.
-        text = ": ".join(str(reading[part]) for part in ("key", "value") if part in reading)
-    return cut(run.error or text or run.output or " ".join(run.remarks[:1]), 200)
-
-
 def _latest_attempts(attempts: Sequence[Attempt], most: int) -> list[Attempt]:
     """Each consumer's last attempt and its last answer, oldest first. Past `most`, answers are kept."""
     latest = {each.consumer: each for each in attempts}
@@ -97,12 +82,11 @@ TEMPLATES.filters |= {
     "clock": _clock,
     "color_class": _color_class,
     "commas": "{:,}".format,
+    "counted": counted,
     "cut": cut,
     "duration": show_duration,
     "number": charts.show_number,
     "latest_attempts": _latest_attempts,
-    "run_decision": _run_decision,
-    "run_headline": _run_headline,
     "json": _json,
     "scope_word": _scope_word,
     "tail": tail,

@@ -1,4 +1,4 @@
-"""Each consumer with its budget, what holds it back, and the signals that it has parked."""
+"""The report of a consumer: its budget, what holds it back, and the signals that it has parked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,8 +19,8 @@ MAX_PARKED = 20
 
 
 @dataclass(frozen=True)
-class ConsumerDetail:
-    """What the page shows of a consumer beside its status."""
+class ConsumerReport:
+    """A consumer's status, with the details that take the config and further queries."""
 
     consumer: ConsumerStatus
     budget: GovernorSettings | None
@@ -34,13 +34,14 @@ class ConsumerDetail:
 
 
 def budget_of(plan: Plan, row: ConsumerRow, node: str) -> GovernorSettings | None:
+    """A consumer's budget as this node's config gives it, or None if it gives none."""
     if row.role.listens and row.node == node:
         return plan.view(row.scope).governor
     delivery = plan.deliveries.get((row.scope, row.name)) if row.role is Role.DELIVERY else None
     return delivery.config.governor if delivery else None
 
 
-def backlogs(app: AppContext, consumers: Sequence[ConsumerStatus]) -> list[ConsumerDetail]:
+def consumer_reports(app: AppContext, consumers: Sequence[ConsumerStatus]) -> list[ConsumerReport]:
     journal = app.journal
     plan = app.plan()
     found = []
@@ -64,5 +65,9 @@ def backlogs(app: AppContext, consumers: Sequence[ConsumerStatus]) -> list[Consu
         }
         parked = [(signal, errors.get(signal.sequence, "")) for signal in signals]
         held = each.held or ("" if admission.open else with_next_wake(admission.reason, admission.until, now))
-        found.append(ConsumerDetail(each, budget, held, parked, head - row.position > MAX_COUNTED))
+        found.append(ConsumerReport(each, budget, held, parked, head - row.position > MAX_COUNTED))
     return found
+
+
+ConsumerDetail = ConsumerReport
+backlogs = consumer_reports

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from sensorium.api.context import AppContext
 from sensorium.api.reporting.cluster import ClusterStatus, PlanSnapshot
+from sensorium.api.reporting.wording import counted, show_age
 from sensorium.api.reporting.wording import show_time as show_time
 from sensorium.api.reporting.wording import trouble_of as trouble_of
 from sensorium.api.reporting.wording import with_next_wake as with_next_wake
@@ -19,6 +20,7 @@ from sensorium.daemon.liveness import frozen_runtime
 from sensorium.daemon.plan_snapshot import PLAN_SNAPSHOT, snapshot_of
 from sensorium.incidents.recording import IncidentStore
 from sensorium.journal.nodes import DELIVERIES, SENSORS, Work
+from sensorium.model.durations import show_duration
 from sensorium.model.health import Health
 from sensorium.model.receipts import OWED, Outcome, Role
 from sensorium.model.text import Masker
@@ -29,6 +31,18 @@ _WRONG_JOURNAL = (
     "the runtime here does not report to this journal; if `store` or `node` has changed since it started, "
     "run `sensorium journal move` or restart it"
 )
+
+
+class SensorNotes(NamedTuple):
+    """What to tell a person about a sensor, besides its state. A note that does not apply is empty."""
+
+    waiting: str = ""
+    muted: str = ""
+    suppressed: str = ""
+    resumes: str = ""
+    last_error: str = ""
+    quiet_exits: str = ""
+    duplicates: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,6 +81,25 @@ class SensorStatus:
     hidden_by: str = ""
     """The sensor in its `depends_on` whose condition is true."""
 
+    def notes(self, now: float) -> SensorNotes:
+        notes = {"waiting": self.waiting}
+        if self.muted_until:
+            notes["muted"] = f"muted until {show_time(self.muted_until, now)}"
+        if self.hidden_by:
+            notes["suppressed"] = (
+                f"counted under {self.hidden_by}, which it depends on, and wakes nobody while that is true"
+            )
+        if self.paused_until:
+            notes["resumes"] = f"resumes in {show_duration(round(max(self.paused_until - now, 0)))}"
+        if self.last_error:
+            notes["last_error"] = f"last error, {show_age(self.last_error_time, now)}: {self.last_error}"
+        if self.quiet_exits:
+            runs = counted(self.quiet_exits, "run")
+            notes["quiet_exits"] = f"{runs} ended with status 1 and nothing on stderr, which counts as quiet"
+        if self.duplicates:
+            notes["duplicates"] = f"{counted(self.duplicates, 'fact')} dropped for repeating an earlier id"
+        return SensorNotes(**notes)
+
 
 @dataclass(frozen=True)
 class ConsumerStatus:
@@ -94,6 +127,27 @@ class ConsumerStatus:
     """When the next wake or try can come, if something is pending and must wait."""
     wakeable: bool = True
     """False for an open conversation that gets signals only during its turns."""
+
+    @property
+    def state(self) -> str:
+        if self.active:
+            return "failing" if self.failing else "active"
+        return "not running" if self.role == Role.DELIVERY else "not listening"
+
+    @property
+    def delay(self) -> str:
+        """Why its pending signals have not been sent. Empty if nothing holds them back."""
+        return self.trouble or self.held
+
+    @property
+    def notes(self) -> list[str]:
+        """What to tell a person about the consumer, besides its state."""
+        notes = [self.delay] if self.delay else []
+        if not self.wakeable:
+            notes.append("cannot be woken now; it gets signals during its turns")
+        if self.parked:
+            notes.append(f"`sensorium retry {self.name}` tries what is parked again")
+        return notes
 
 
 @dataclass(frozen=True)

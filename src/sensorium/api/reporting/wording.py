@@ -6,6 +6,11 @@ from sensorium.consumers.rules.state import ConsumerState
 from sensorium.model.durations import show_duration
 
 
+def counted(number: int, noun: str) -> str:
+    """`1 wake`, or `1,200 wakes`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def show_time(moment: float, now: float) -> str:
     """The local time, with the date if that is not today's."""
     then = time.localtime(moment)

@@ -4,8 +4,8 @@ from starlette.responses import Response
 
 from sensorium.api import deliveries
 from sensorium.api.configuring import approvals
-from sensorium.api.reporting.consumers import backlogs
-from sensorium.api.reporting.deliveries import delivery_history
+from sensorium.api.reporting.consumers import consumer_reports
+from sensorium.api.reporting.deliveries import delivery_report
 from sensorium.api.reporting.health import status
 from sensorium.model.errors import SensoriumError
 from sensorium.web.request import NotFound, PageRequest, changed
@@ -16,15 +16,15 @@ LISTED_RUNS = 50
 
 def consumer_list(request: PageRequest) -> Response:
     found = status(request.app)
-    return request.render("consumers", status=found, backlogs=backlogs(request.app, found.consumers))
+    return request.render("consumers", status=found, consumers=consumer_reports(request.app, found.consumers))
 
 
 def delivery(request: PageRequest, name: str) -> Response:
-    history = delivery_history(request.app, name, LISTED_RUNS)
-    if not history:
+    report = delivery_report(request.app, name, LISTED_RUNS)
+    if not report:
         raise NotFound(f"no config on this machine has a delivery {name!r} for you or for this project")
-    details = backlogs(request.app, [history.delivery] if history.delivery else [])
-    return request.render("delivery", name=name, history=history, backlogs=details, listed=LISTED_RUNS)
+    consumers = consumer_reports(request.app, [report.delivery] if report.delivery else [])
+    return request.render("delivery", name=name, report=report, consumers=consumers, listed=LISTED_RUNS)
 
 
 def retry(request: PageRequest) -> Response:

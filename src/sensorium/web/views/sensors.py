@@ -8,10 +8,9 @@ from sensorium.api import muting
 from sensorium.api.configuring import scripts, sensors
 from sensorium.api.configuring.lookup import NoSuchSensor, declaring_scope, find
 from sensorium.api.context import AppContext
-from sensorium.api.reporting.explanations import signal_outcomes
 from sensorium.api.reporting.health import SensorStatus, Status, status
+from sensorium.api.reporting.sensors import sensor_reports
 from sensorium.api.reporting.series import wake_times
-from sensorium.api.reporting.summaries import sensor_summaries
 from sensorium.daemon.lifetime import start_runtime
 from sensorium.model.durations import parse_duration
 from sensorium.model.errors import BadInput, SensoriumError
@@ -27,7 +26,6 @@ LISTED_RUNS = 20
 
 _OPEN_INCIDENTS = 5
 _RESOLVED_INCIDENTS = 3
-_SIGNALS_PER_RUN = 5
 _MAX_SPAN_SECONDS = 10**8
 
 
@@ -51,7 +49,7 @@ def sensor_list(request: PageRequest) -> Response:
         problems=found.problems[1:] if request.header.freeze else found.problems,  # A freeze has a banner.
         report=None if request.query else incident_report(app, found, _OPEN_INCIDENTS, _RESOLVED_INCIDENTS),
         states=Counter(each.state for each in found.sensors),
-        summaries=sensor_summaries(app, shown, SPARKLINE_RUNS),
+        sensor_reports=sensor_reports(app, shown, SPARKLINE_RUNS),
         user_names=_user_names(app),
         page=page,
         pages=pages,
@@ -61,12 +59,8 @@ def sensor_list(request: PageRequest) -> Response:
 def sensor(request: PageRequest, name: str) -> Response:
     app = request.app
     found = status(app)
-    shown = _named(request, found, name)
-    (summary,) = sensor_summaries(app, [shown], CHART_RUNS)
-    runs = summary.runs[-LISTED_RUNS:]
-    sequences = (sequence for run in runs for sequence in run.signals[:_SIGNALS_PER_RUN])
-    outcomes = signal_outcomes(app, [each for each in map(app.journal.signals.get, sequences) if each])
-    spec = None if shown.remote else app.plan().sensors.get((shown.scope, name))
+    (report,) = sensor_reports(app, [_named(request, found, name)], CHART_RUNS, LISTED_RUNS)
+    spec = report.spec
     script = None
     script_error = ""
     if spec and spec.config.SCRIPT_FIELD:
@@ -78,12 +72,10 @@ def sensor(request: PageRequest, name: str) -> Response:
     return request.render(
         "sensor",
         status=found,
-        summary=summary,
+        report=report,
         settings=forms.deciding_settings(spec.written) if spec else {},
         user_names=_user_names(app),
-        chart=charts.chart(summary, wake_times(app, summary.runs), span),
-        runs=runs[::-1],
-        signal_outcomes={outcome.signal.sequence: outcome for outcome in outcomes},
+        chart=charts.chart(report, wake_times(app, report.runs), span),
         script=script,
         script_error=script_error,
     )

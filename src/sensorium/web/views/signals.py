@@ -2,12 +2,10 @@
 
 from starlette.responses import Response
 
-from sensorium.api import signals
-from sensorium.api.reporting.explanations import signal_outcomes
-from sensorium.api.reporting.timeline import Timeline, timeline
+from sensorium.api.reporting.signals import Timeline, is_from_local_sensor, signal_report, timeline
 from sensorium.model.errors import BadInput, SensoriumError
 from sensorium.model.patterns import Pattern
-from sensorium.model.signals import Attention, sensor_source
+from sensorium.model.signals import Attention
 from sensorium.web.request import PageRequest
 
 
@@ -20,20 +18,15 @@ def signal_list(request: PageRequest) -> Response:
 
 
 def signal(request: PageRequest, sequence: int) -> Response:
-    app = request.app
-    envelope = signals.show(app, sequence)
-    (outcome,) = signal_outcomes(app, [envelope])
-    raised = envelope.signal
-    is_ours = raised.source == sensor_source(raised.sensor) and not raised.remote
-    has_page = is_ours and (envelope.scope, raised.sensor) in app.plan().sensors
-    return request.render("signal", outcome=outcome, has_page=has_page)
+    outcome = signal_report(request.app, sequence)
+    return request.render("signal", outcome=outcome, has_page=is_from_local_sensor(request.app, sequence))
 
 
 def _filtered(request: PageRequest) -> Timeline:
     """A signal's number overrides the other filters."""
     app = request.app
     if (sequence := request.number("number")) is not None:
-        return Timeline(signal_outcomes(app, [signals.show(app, sequence)]), None)
+        return Timeline([signal_report(app, sequence)], None)
     asked = {key: text.strip() for key, text in request.query.items()}
     if (attention := asked.get("attention")) and attention not in list(Attention):
         raise BadInput(f"attention is one of {', '.join(Attention)}")
