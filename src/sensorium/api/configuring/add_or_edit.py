@@ -99,7 +99,7 @@ def _draft(app: AppContext, edit: Edit, unless_saved: ExitStack) -> FileDraft | 
 
 
 def _check_dependencies(app: AppContext, spec: AnySpec) -> None:
-    if spec.section == "sensors" and spec.config.shared("depends_on"):
+    if spec.section == "sensors" and spec.config.shared_settings.depends_on:
         plan = app.plan()
         key = (spec.scope, spec.name)
         if fault := resolve_dependencies({**plan.sensors, key: spec}, plan.broken).faults.get(key):

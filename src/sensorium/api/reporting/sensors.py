@@ -180,9 +180,10 @@ def main_decision(runs: Sequence[Run], now: float) -> MainDecision | None:
 def _current_threshold(spec: SensorSpec, decision: Decision) -> float | None:
     if decision.threshold is None:
         return None
-    limits = [each for each in map(spec.config.shared, ("above", "below", "clear")) if each is not None]
+    config = spec.config
+    limits = [each for each in (config.above, config.below, config.clear) if each is not None]
     if isinstance(decision.reading, Change) or not (limits or isinstance(decision.reading, Value)):
-        limits = [spec.config.shared("threshold")]
+        limits = [config.threshold]
     return decision.threshold if decision.threshold in limits else next(iter(limits), None)
 
 
