@@ -4,22 +4,25 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Iterable
 
 import click
 
 from sensorium.api.context import AppContext
-from sensorium.cli import service
 from sensorium.cli.common import json_option, print_json, warn, with_app
 from sensorium.consumers.presence import present
 from sensorium.daemon.lifetime import holder, log_file, start_runtime, stop_runtime, take_lock
 from sensorium.daemon.liveness import frozen_runtime
 from sensorium.model.errors import SensoriumError
 from sensorium.system.locks import FileLock
+from sensorium.system.paths import Home
 
 _HOW = {"background": "in the background", "service": "as a service", "run": "inside `sensorium run`"}
 
+_dry_run = click.option("--dry-run", is_flag=True, help="Print what would happen, and change nothing.")
 
-@click.group(commands=[service.install, service.uninstall])
+
+@click.group()
 def daemon() -> None:
     """Start, stop or install the background runtime.
 
@@ -87,6 +90,46 @@ def status(app: AppContext, as_json: bool) -> None:
     else:
         click.echo(str(frozen or _describe(app)) + ("; the service is installed" if is_service else ""))
     sys.exit(0 if found and not frozen else 1)
+
+
+@daemon.command()
+@_dry_run
+def install(dry_run: bool) -> None:
+    """Run the runtime as a user service that starts at login. It needs no root."""
+    from sensorium.api import service
+
+    work = service.install(Home.find(), dry_run=dry_run)
+    if dry_run:
+        click.echo(f"Would write {work.service.file}:\n\n{work.definition}")
+        _print_commands(work.commands)
+        return
+    click.echo(f"Installed and started {work.service.file}\nIts output: {work.service.logs}")
+    for advice in work.service.advice():
+        click.echo(advice)
+
+
+@daemon.command()
+@_dry_run
+def uninstall(dry_run: bool) -> None:
+    """Stop the user service and remove it. The config and the journal stay."""
+    from sensorium.api import service
+
+    work = service.uninstall(Home.find(), dry_run=dry_run)
+    if work is None:
+        click.echo("No service is installed.")
+    elif dry_run:
+        click.echo(f"Would remove {work.service.file}")
+        _print_commands(work.commands)
+    elif work.commands:
+        click.echo(f"Stopped and removed {work.service.file}")
+    else:
+        click.echo(f"Removed {work.service.file}")
+        click.echo("No service manager answered. If the runtime is up, end it with `sensorium daemon stop`.")
+
+
+def _print_commands(commands: Iterable[str]) -> None:
+    for command in commands:
+        click.echo(f"Would run: {command}")
 
 
 def _describe(app: AppContext) -> str:
