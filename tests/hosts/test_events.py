@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sensorium import Signal
 from sensorium.hosts.events import lifecycle_events
-from sensorium.hosts.payloads import reduced
+from sensorium.hosts.payloads import report_fields
 from sensorium.hosts.registry import HOSTS
 from sensorium.hosts.report import Report
 from sensorium.model.text import Masker
@@ -21,7 +21,7 @@ FILE = "/home/user/project/a.txt"
 
 def events_of(name, payload=None):
     host = name.split()[0]
-    if (fields := reduced(host, payload or PAYLOADS[name])) is None:
+    if (fields := report_fields(host, payload or PAYLOADS[name])) is None:
         return []
     report = Report(host=host, time=1.0, **fields)
     return [each.kept(Masker()) for each in lifecycle_events(HOSTS[host], report, ours=False, spooled=False)]
@@ -116,7 +116,7 @@ def test_reading_a_file_or_failing_to_write_it_changes_none():
 def test_a_report_holds_no_prompt_command_content_or_output():
     private = ("hello", "PLUGIN_MON", "echo ", "one\\n", "bad", "Output")
     for name, payload in PAYLOADS.items():
-        assert not any(text in json.dumps(reduced(name.split()[0], payload)) for text in private), name
+        assert not any(text in json.dumps(report_fields(name.split()[0], payload)) for text in private), name
 
 
 def places(value, path=()):
@@ -154,4 +154,4 @@ def test_a_prompt_confirms_the_signals_of_this_node_and_of_others():
     here = Signal("a", source="/sensor/s", sequence=41)
     there = Signal("a", source="/sensor/s", sequence=42, node="server", remote=True)
     payload = {"hook_event_name": "UserPromptSubmit", "prompt": f"{line(here)}\n{line(there)}"}
-    assert reduced("claude", payload)["shown"] == [41, 42]
+    assert report_fields("claude", payload)["shown"] == [41, 42]

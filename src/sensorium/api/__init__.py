@@ -1,1 +1,1 @@
-"""The one control layer that the command line, the MCP server and the page all call."""
+"""The operations that the command line, the MCP server and the page all call."""

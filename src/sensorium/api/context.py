@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 class AppContext:
     """One caller's home and project, with the journal and the config.
 
-    Each of those two opens on first use, so that a command pays only for what it touches.
+    The journal and the config open on first use, so that a command pays only for what it touches.
     """
 
     def __init__(self, home: Home, project: Project | None, now: Callable[[], float] | None = None) -> None:
         self.now = now or time.time
-        """Gives the time in epoch seconds. A test passes that of its manual clock."""
+        """Returns the time in epoch seconds. A test passes the `now` of its manual clock."""
         self.home = home
         self.project = project
         self.scope = scope_of(project)

@@ -23,7 +23,7 @@ FEATURE_TABLES = (*sensor_rows.TABLES, *consumer_rows.TABLES, *incident_rows.TAB
 
 @dataclass(frozen=True)
 class Moved:
-    """What a move has copied."""
+    """How much `journal move` has copied."""
 
     signals: int
     sensors: int
@@ -50,7 +50,7 @@ def copy_journal(source: Journal, target: Journal, now: float) -> Moved | None:
 
 
 def move(app: AppContext) -> tuple[Moved | None, Path]:
-    """Return what was moved, or None if it had been already, and where the old file is now."""
+    """Move the journal. Returns the counts (None if it was moved before) and the old file's new path."""
     home = app.home
     file = home.journal_file
     target = app.journal
@@ -64,10 +64,10 @@ def move(app: AppContext) -> tuple[Moved | None, Path]:
         raise SensoriumError(
             f"close these listeners first, since they would go on reading the old journal: {', '.join(names)}"
         )
-    # Before the runtime is stopped, since this also finds out a database that cannot be used.
+    # Check this before stopping the runtime, since it also detects an unusable database.
     target.nodes.require_name(instance_of(home.run_dir))
     was_up = stop_runtime(home)
-    # Under this mode a service that is started meanwhile waits for its turn.
+    # While the lock is held in "run" mode, a service that starts waits instead of failing.
     if not (lock := take_lock(home, "run")):
         raise SensoriumError("the runtime was started again at once; stop whatever starts it, and try again")
     with closing(open_store(file, home.run_dir)) as source:

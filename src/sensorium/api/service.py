@@ -21,7 +21,7 @@ _INHERITED = re.compile(
     r"|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO",
     re.ASCII,
 )
-"""The settings that sensors inherit, without those that end with a login session."""
+"""The environment variables that sensors inherit, except those that are valid for one login only."""
 
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 _TIMEOUT = 120.0
@@ -38,7 +38,7 @@ class ServiceChange:
 
 
 def install(home: Home, *, dry_run: bool = False) -> ServiceChange:
-    """Write the service's file, and start the service now and at every login. It may be done twice."""
+    """Write the service's file, and start the service now and at every login. It is safe to repeat."""
     service = service_of(home)
     program = own_program()
     definition = service.definition(program, _environment(home, program))
@@ -56,7 +56,7 @@ def install(home: Home, *, dry_run: bool = False) -> ServiceChange:
 
 
 def uninstall(home: Home, *, dry_run: bool = False) -> ServiceChange | None:
-    """Stop the service and remove its file. None means that there was none."""
+    """Stop the service and remove its file. Returns None if no service is installed."""
     service = service_of(home)
     if not service.file.exists():
         return None

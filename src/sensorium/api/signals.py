@@ -44,7 +44,7 @@ def fact_from_json(fields: Any) -> Signal:
 
 
 class Emitter:
-    """Sends facts from one place: this project, or with `user` every project."""
+    """Stores facts for this project, or with `user` for every project."""
 
     def __init__(self, app: AppContext, *, to: str = "", user: bool = False) -> None:
         self._app = app
@@ -58,7 +58,7 @@ class Emitter:
 
             enlist(app)
         if to and to != DEFAULT_NAME and not user:
-            # A name means the nearest consumer that has it, and not its namesakes in other projects.
+            # Of several consumers with this name, address the project's, or else the user's.
             scopes = [row.scope for row in ConsumerStore(app.journal).all() if row.name == to]
             scope = min(scopes, key=lambda each: (each != scope, each), default=scope)
         self._sink = FactSink(
@@ -80,7 +80,7 @@ class Emitter:
         return sink.store(facts, self._app.now(), self._to)
 
     def start_runtime_if_owed(self) -> None:
-        """Start the runtime if a delivery is owed something, since nothing else might for days."""
+        """Start the runtime if a delivery has pending signals, since nothing else might start it for days."""
         app = self._app
         if is_up(app.home) or (app.project and app.project.explicit_config):
             return
@@ -104,7 +104,7 @@ def show(app: AppContext, sequence: int) -> Envelope:
 
 
 def tail(app: AppContext, types: Sequence[Pattern], since: float, *, follow: bool) -> Iterator[Signal]:
-    """Every signal from `since` on, of all projects, also those that went to no consumer."""
+    """Every signal of every project from `since` on, including those that went to no consumer."""
     signals, after = app.journal.signals, 0
     with closing(WakeupPipe(app.journal.run_dir)) as pipe:
         while True:

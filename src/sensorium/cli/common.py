@@ -1,4 +1,4 @@
-"""What the commands share: the control layer, the usual options, and printing."""
+"""What the commands share: their `AppContext`, the usual options, and printing."""
 
 import json
 import re
@@ -65,7 +65,7 @@ NAME = Parsed("name", _consumer_name)
 
 
 def warn(text: str) -> None:
-    """Diagnostics go to stderr, where they wake nobody."""
+    """Print a diagnostic to stderr, since a host may take any line of stdout for a wake."""
     click.echo(text, err=True)
 
 
@@ -75,7 +75,7 @@ def print_json(value: Any) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print aligned columns, folded to fit a terminal."""
+    """Print aligned columns, wrapped to fit the terminal."""
     titles = [heading.upper() for heading in headings]
     cells = [["" if cell is None else one_line(str(cell), 500) for cell in row] for row in rows]
     columns = list(zip_longest(titles, *cells, fillvalue=""))
@@ -89,7 +89,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 
 def _print_with_rich(titles: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
-    """Rich folds cells and knows wide characters, but would take a third of the time of `status`."""
+    """Rich wraps cells and handles wide characters. Importing it is slow, so plain tables avoid it."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text

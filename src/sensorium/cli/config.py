@@ -1,4 +1,4 @@
-"""`sensorium config`, `trust` and `kinds`. The models load inside each command, so that help stays quick."""
+"""`sensorium config`, `trust` and `kinds`. Each command imports its needs late, so that help is quick."""
 
 import json
 import re
@@ -41,7 +41,7 @@ def config() -> None:
 def init(app: AppContext, user: bool, attend: bool | None) -> None:
     """Start the project's config file, or the user's outside a project; or bring attend's over."""
     from sensorium.api.configuring import config_files
-    from sensorium.api.configuring.attend import attend_files, bring_over
+    from sensorium.api.configuring.attend import attend_files, import_config
 
     sources = {} if attend is False else attend_files(app, user=user)
     if attend and not sources:
@@ -57,7 +57,7 @@ def init(app: AppContext, user: bool, attend: bool | None) -> None:
     except click.Abort:
         raise BadInput("nothing was written; answer, or pass --attend or --no-attend") from None
     for source, file in sources.items():
-        bring_over(app, source, file)
+        import_config(app, source, file)
         click.echo(f"Wrote {file}")
         if file != app.home.config_file:
             warn("Look it over, and run `sensorium trust` to start its sensors.")
@@ -170,7 +170,7 @@ def trust(app: AppContext, revoke: bool) -> None:
 
 
 def _for_review(source: object) -> str:
-    """What an entry runs or calls. Of a URL only a server's host shows: any other part may be a token."""
+    """What an entry runs or calls, for display. A URL is cut to its host, as the rest may be a token."""
     text = shlex.join(map(str, source)) if isinstance(source, list) else str(source)
     return one_line(_URL.sub(lambda url: f"{url[1] or ''}{url[2] or ''}…", text), 500)
 

@@ -44,7 +44,7 @@ def start(app: AppContext, foreground: bool, detach: bool) -> None:
     if detach:
         _run_detached(app)
     elif foreground:
-        # Until the event loop takes over. launchd starts a job again that a signal has ended.
+        # Exit cleanly until the event loop has its handlers, as launchd restarts a job that was killed.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         _serve(app, _take_over(app), background=False)
     else:
@@ -157,7 +157,7 @@ def _run_detached(app: AppContext) -> None:
     try:
         if lock := take_lock(app.home, "background"):
             if not app.journal.nodes.is_shared:
-                # A start waits until it can write, and would keep the command that asked for it waiting too.
+                # Fail now if the journal is not writable. The runtime would wait, and so would our caller.
                 app.journal.set_meta("started", time.time())
             _serve(app, lock, background=True)
     except (SensoriumError, OSError) as error:
@@ -166,13 +166,13 @@ def _run_detached(app: AppContext) -> None:
 
 
 def _serve(app: AppContext, lock: FileLock, *, background: bool) -> None:
-    from sensorium.cli.in_process import hosted, log_to, run_until_stopped
+    from sensorium.cli.in_process import log_to, run_until_stopped, runtime_in_process
 
     async def main() -> None:
-        async with hosted(app, idle_exit=background) as (_, keep_going):
+        async with runtime_in_process(app, idle_exit=background) as (_, run_runtime):
             if background:
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            await keep_going()
+            await run_runtime()
 
     log_to(app, stderr=not background, file=True)
     try:

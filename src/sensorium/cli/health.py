@@ -41,9 +41,9 @@ def status(app: AppContext, everywhere: bool, as_json: bool) -> None:
     elif found.problems:
         click.echo("No sensor is in effect.")
     else:
-        from sensorium.api.configuring.attend import first_step
+        from sensorium.api.configuring.attend import getting_started_hint
 
-        click.echo(f"There are no sensors yet. {first_step(app)}")
+        click.echo(f"There are no sensors yet. {getting_started_hint(app)}")
     if found.consumers:
         click.echo()
         _print_consumers(found, everywhere)

@@ -63,7 +63,7 @@ def _edit_files(name: str, *, install: bool, dry_run: bool) -> bool:
         verb = "create" if change.before is None else "remove" if change.after is None else "change"
         click.echo(f"would {verb} {change.file}" if dry_run else f"{verb}d {change.file}")
         if dry_run and change.after:
-            # With no lines of context, which could hold the user's keys.
+            # Show no context lines, since they could hold the user's API keys.
             lines = difflib.unified_diff((change.before or "").splitlines(), change.after.splitlines(), n=0)
             click.echo("\n".join(f"  {line}" for line in list(lines)[2:] if not line.startswith("@@")))
     return bool(planned)

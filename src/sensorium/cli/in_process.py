@@ -73,13 +73,13 @@ def run_until_stopped(main: Coroutine[Any, Any, None], lock: FileLock | None = N
             await task
 
     gc.set_threshold(_YOUNG_OBJECTS)
-    installed = _installed()
+    installed = _package_identity()
     try:
         asyncio.run(guarded())
     except Upgraded:
         _restart_process()
     except NewerFormat:
-        if _installed() in (None, installed):
+        if _package_identity() in (None, installed):
             raise
         _restart_process()
     if lock and set(received) == {signal.SIGTSTP}:
@@ -93,15 +93,15 @@ def _restart_process() -> NoReturn:
 
 
 @asynccontextmanager
-async def hosted(
+async def runtime_in_process(
     app: AppContext, *, idle_exit: bool = False
 ) -> AsyncIterator[tuple[AsyncJournal, Callable[[], Coroutine[Any, Any, None]]]]:
-    """Start the runtime in this process, whose lock the caller holds. Await the function to keep it going."""
+    """Start the runtime in this process, which must hold its lock. Yields the journal and the main loop."""
     from sensorium.daemon.daemon import Daemon
     from sensorium.hosts.hook_server import serve_hooks
 
     explicit_config = [app.project] if app.project and app.project.explicit_config else []
-    installed = _installed()
+    installed = _package_identity()
     async with (
         AsyncJournal(app.journal, Clock()) as async_journal,
         Daemon(app.home, async_journal, explicit_config) as daemon,
@@ -119,17 +119,17 @@ async def _exit_if_replaced(app: AppContext, running: object) -> None:
     while True:
         await asyncio.sleep(_CHECK_SECONDS)
         # An installer takes a moment, and the package is missing or partial until it is done.
-        if (now := _installed()) not in (None, running) and now == before:
+        if (now := _package_identity()) not in (None, running) and now == before:
             logging.getLogger(__name__).info("the package was upgraded; restarting")
             raise Upgraded
         before = now
-        with suppress(OSError):  # Such as no descriptor to spare just now.
-            # The lock goes with the folder, so a second runtime could start beside this one.
+        with suppress(OSError):  # Such as a temporary lack of file descriptors.
+            # The lock file is in the folder, so without it a second runtime could start.
             if runtime_pid(app.home) != os.getpid():
                 raise SensoriumError(f"{app.home.state} was deleted or replaced while the runtime used it")
 
 
-def _installed() -> object:
+def _package_identity() -> object:
     try:
         found = Path(sensorium.__file__).stat()
     except OSError:

@@ -1,4 +1,4 @@
-"""`sensorium run`, `wait` and `inbox`: the commands that are given wakes."""
+"""`sensorium run`, `wait` and `inbox`: the commands that receive wakes."""
 
 import json
 import os
@@ -21,7 +21,7 @@ from sensorium.api.listening import (
     wait_for_wake,
 )
 from sensorium.cli.common import DURATION, NAME, json_option, warn, with_app
-from sensorium.cli.in_process import hosted, log_to, run_until_stopped
+from sensorium.cli.in_process import log_to, run_until_stopped, runtime_in_process
 from sensorium.config.plan import SensorSpec
 from sensorium.consumers.presence import DEFAULT_NAME
 from sensorium.daemon.lifetime import take_lock
@@ -95,17 +95,19 @@ async def _run(app: AppContext, name: str, as_json: bool, *, hosting: bool) -> N
             warn(text := _banner(app, specs))
             banner = "" if as_json else text
         if not plan.problems and all(spec.author == "built-in" for spec in specs):
-            from sensorium.api.configuring.attend import first_step
+            from sensorium.api.configuring.attend import getting_started_hint
 
-            warn(f"You have no sensors yet. {first_step(app)}")
+            warn(f"You have no sensors yet. {getting_started_hint(app)}")
         while True:
             await listener.next_wake(send)
 
     async with AsyncExitStack() as stack:
-        async_journal, keep_going = await stack.enter_async_context(hosted(app)) if hosting else (None, None)
+        async_journal, run_runtime = (
+            await stack.enter_async_context(runtime_in_process(app)) if hosting else (None, None)
+        )
         opened = open_listener(app, presence_of(app, name), prompt=terminal, async_journal=async_journal)
         listener = await stack.enter_async_context(opened)
-        runtime = [keep_going()] if keep_going else []
+        runtime = [run_runtime()] if run_runtime else []
         await race(listen(), reader_gone(_STDOUT), tell_freezes(app, send), *runtime)
 
 

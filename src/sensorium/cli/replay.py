@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from sensorium.api.analysis.tune import Tuning
     from sensorium.replay.simulation import Sample, Tally
 
-_MAX_COMPLAINTS = 20
+_MAX_PROBLEMS_SHOWN = 20
 _MAX_LATER = 10
 _PROGRESS_EVERY = 20_000
 _ERASE = "\r\x1b[K"
@@ -47,15 +47,15 @@ def replay(app: AppContext, file: TextIO | None, sensor: str | None, words: tupl
     from sensorium.config.words import parse_settings
     from sensorium.replay.recordings import runs_of
 
-    erase, complaints = _ERASE if sys.stderr.isatty() else "", 0
+    erase, problem_count = _ERASE if sys.stderr.isatty() else "", 0
 
-    def complain(number: int, problem: str) -> None:
-        nonlocal complaints
-        if (complaints := complaints + 1) <= _MAX_COMPLAINTS:
+    def report_problem(number: int, problem: str) -> None:
+        nonlocal problem_count
+        if (problem_count := problem_count + 1) <= _MAX_PROBLEMS_SHOWN:
             warn(f"{erase}{file and file.name}:{number}: {problem}")
 
     if file and not sensor:
-        runs = runs_of(lines_of(file), complain)
+        runs = runs_of(lines_of(file), report_problem)
     elif sensor and not file:
         from sensorium.api.configuring.lookup import find_valid
 
@@ -64,13 +64,13 @@ def replay(app: AppContext, file: TextIO | None, sensor: str | None, words: tupl
         raise click.UsageError("give either a FILE (- for stdin) or --sensor NAME")
     for problem in app.plan().problems:
         warn(str(problem))
-    gc.set_threshold(50_000)  # Tracks are many and form no cycles, so the search for some is wasted.
+    gc.set_threshold(50_000)  # The gate's many objects form no cycles, so collecting is wasted.
     player = replay_of(app, parse_settings(words))
     for wake in player.wakes(_with_progress(runs) if erase else runs):
         click.echo(erase, nl=False, err=True)
         click.echo(json.dumps(wake.to_json()))
-    warn(erase + _summary(player.tally, complaints))
-    if complaints:
+    warn(erase + _summary(player.tally, problem_count))
+    if problem_count:
         sys.exit(1)
 
 
@@ -83,9 +83,9 @@ def _with_progress(runs: Iterable["Sample"]) -> Iterator["Sample"]:
         yield time, name, readings
 
 
-def _summary(tally: "Tally", complaints: int) -> str:
+def _summary(tally: "Tally", problem_count: int) -> str:
     counts = {
-        "lines with a problem": complaints,
+        "lines with a problem": problem_count,
         "repeated facts dropped": tally.repeated,
         "values that are no number": tally.unjudged,
         "readings after `once` had fired": tally.retired,

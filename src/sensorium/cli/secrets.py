@@ -1,4 +1,4 @@
-"""`sensorium secret`: stores what sensors and deliveries need and a config file should not hold."""
+"""`sensorium secret`: stores tokens and passwords outside the config files."""
 
 import sys
 
@@ -22,7 +22,7 @@ def secret() -> None:
     """
 
 
-# Extra words are taken in only to be refused without being echoed, as click would.
+# Accept extra arguments and refuse them below, since click's own error would echo the secret.
 @secret.command("set", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 @click.argument("name")
 @with_app

@@ -111,7 +111,7 @@ def _read_facts(defaults: dict[str, Any], bad_lines: list[int]) -> Iterator[list
 
 
 def _read_lines() -> Iterator[list[bytes]]:
-    gc.set_threshold(50_000)  # Above what one group of facts takes, none of which is garbage yet.
+    gc.set_threshold(50_000)  # More objects than one batch of facts allocates, so it rarely runs.
     rest = b""
     while chunk := os.read(sys.stdin.fileno(), 2**18):
         *lines, rest = (rest + chunk).split(b"\n")

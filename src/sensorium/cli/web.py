@@ -42,7 +42,7 @@ def web(app: AppContext, port: int) -> None:
         if app.project and app.project.explicit_config and is_up(app.home):
             warn("sensorium: a runtime is up already, and runs only the configs that it was started with")
         start_watching(app)
-        for each in (app, global_app):  # Opened here, since threads that did so at once would open two.
+        for each in (app, global_app):  # Open these now, or two request threads could each open one.
             _ = each.journal, each.loader
 
         async def serve() -> None:

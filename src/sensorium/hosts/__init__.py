@@ -1,1 +1,1 @@
-"""Agent hosts: their lifecycle events in, our wakes out, and their installers."""
+"""Connects agent hosts such as Claude Code: receives their events, wakes them, and installs our hooks."""

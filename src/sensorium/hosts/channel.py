@@ -56,7 +56,7 @@ def spool(folder: str, line: bytes) -> None:
     with open(path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         if os.fstat(file.fileno()).st_size < MAX_SPOOL_BYTES:
-            file.write(b"\n" + line)  # The break keeps it apart from a line that a full disk cut short.
+            file.write(b"\n" + line)  # The newline separates it from a line that a full disk cut short.
 
 
 def spooled_bytes(folder: str) -> int:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sensorium.hosts import installing
-from sensorium.hosts.contract import Host, newest_records, print_whole
+from sensorium.hosts.contract import Host, newest_records, print_at_once
 from sensorium.hosts.installing import NAME, ManagedFile, own_file
 from sensorium.hosts.json_text import JsonText
 from sensorium.hosts.report import Report
@@ -94,13 +94,13 @@ class Claude(Host):
         return 0, 0
 
     def wake(self, report: Report, lines: list[str]) -> bool:
-        # Claude Code frames a monitor's lines as not the user's, and leaves no place for a frame of ours.
-        print_whole("\n".join(lines))
+        # Claude Code itself marks a monitor's lines as not the user's, so `FRAME` is left out.
+        print_at_once("\n".join(lines))
         return False
 
 
 def _allow_reading_tools() -> dict[str, Any]:
-    """A hook that spares the user Claude Code's prompt. A `deny` or `ask` rule of theirs still applies."""
+    """A hook that lets the reading tools run without a prompt. The user's own rules still apply."""
     decision = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
     return {
         "matcher": f"^mcp__plugin_{NAME}_{NAME}__({'|'.join(installing.READING_TOOLS)})$",

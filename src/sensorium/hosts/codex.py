@@ -53,7 +53,7 @@ class Codex(Host):
         return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute()
 
     def managed_files(self) -> list[ManagedFile]:
-        from sensorium.hosts import codex_config  # The runtime does without its TOML libraries.
+        from sensorium.hosts import codex_config  # Imported late: the runtime needs no TOML library.
 
         hooks = installing.hooks_for(self.name, _EVENTS)
         hooks |= installing.hooks_for(self.name, _END_EVENTS, _MAX_AT_END_SECONDS)
@@ -100,7 +100,7 @@ class Codex(Host):
         # The shared server is replaced when Codex updates itself, while its windows stay open.
         process = process_at(report.pid, report.time)
         if process and not _is_shared(process):
-            # This arrives in the user's role, so it is only for a Codex whose server we cannot reach.
+            # A queued message looks like the user's own, so queue only if the server is out of reach.
             argv = [process.exe(), "queue", f"--thread={report.session}", f"--message={framed(lines)}"]
             subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT, check=True)
             return False
@@ -128,7 +128,7 @@ def _windows_in(folder: str) -> tuple[psutil.Process, ...]:
 
 
 def _thread_shown(call: _Call, report: Report) -> str:
-    """The conversation's thread, or the one that `/new` put in its place, of which no hook has told yet."""
+    """The thread to wake: the conversation's, or a `/new` one that no hook has reported yet."""
     loaded = call("thread/loaded/list")["data"]
     if len(_windows_in(report.cwd)) == 1:
         threads = [call("thread/read", threadId=thread)["thread"] for thread in loaded]

@@ -1,7 +1,8 @@
-"""Our MCP server in Codex's `config.toml`.
+"""Adds Sensorium's MCP server to Codex's `config.toml`, and removes it.
 
 The table is added and removed as lines of text: tomlkit would put a new table before later dotted keys, and
-would remove the comments that follow an old one. Every result is read back and compared with what was meant.
+would remove the comments that follow an old one. Every result is parsed again, to check that nothing else
+has changed.
 """
 
 import re
@@ -28,9 +29,9 @@ def parsed(text: str) -> dict[str, Any]:
 
 
 def with_server(text: str) -> str:
-    meant = parsed(text)
+    expected = parsed(text)
     server = mcp_server()
-    old = meant[_SERVERS].get(NAME)
+    old = expected[_SERVERS].get(NAME)
     if old is not None and not is_our_server(old):
         return text
     # Codex does not tell a server its limit on a call, so the arguments repeat it.
@@ -38,22 +39,22 @@ def with_server(text: str) -> str:
     server["args"] += ["--call-timeout", str(server[_TIMEOUT_KEY])]
     if old and "env" in old:
         server["env"] = old["env"] | server.get("env", {})
-    new = meant[_SERVERS][NAME] = (old or {}) | server
+    new = expected[_SERVERS][NAME] = (old or {}) | server
     if new == old:
         return text
     newline = "\r\n" if "\r\n" in text else "\n"
     table = tomlkit.dumps({_SERVERS: {NAME: new}}).replace("\n", newline)
     rest = _without_table(text)
     appended = rest + (newline if rest else "") + table
-    return appended if _says(appended, meant) else _edited_inline(text, meant)
+    return appended if _parses_to(appended, expected) else _edited_inline(text, expected)
 
 
 def without_server(text: str) -> str:
-    meant = parsed(text)
-    if not is_our_server(meant[_SERVERS].pop(NAME, None)):
+    expected = parsed(text)
+    if not is_our_server(expected[_SERVERS].pop(NAME, None)):
         return text
     rest = _without_table(text)
-    return rest if _says(rest, meant) else _edited_inline(text, meant)
+    return rest if _parses_to(rest, expected) else _edited_inline(text, expected)
 
 
 def _without_table(text: str) -> str:
@@ -70,20 +71,20 @@ def _without_table(text: str) -> str:
     return _BOM * text.startswith(_BOM) + "".join(kept)
 
 
-def _edited_inline(text: str, meant: dict[str, Any]) -> str:
+def _edited_inline(text: str, expected: dict[str, Any]) -> str:
     """Edit an inline `mcp_servers = {…}`, which no later table may add to."""
     document: Any = tomlkit.parse(text.removeprefix(_BOM))
     document[_SERVERS].pop(NAME, None)
-    if NAME in meant[_SERVERS]:
-        document[_SERVERS][NAME] = meant[_SERVERS][NAME]
+    if NAME in expected[_SERVERS]:
+        document[_SERVERS][NAME] = expected[_SERVERS][NAME]
     edited = _BOM * text.startswith(_BOM) + tomlkit.dumps(document)
-    if not _says(edited, meant):
+    if not _parses_to(edited, expected):
         raise BadInput(f"{_SERVERS} cannot be edited safely unless each server is a [{_SERVERS}.NAME] table")
     return edited
 
 
-def _says(text: str, meant: dict[str, Any]) -> bool:
+def _parses_to(text: str, expected: dict[str, Any]) -> bool:
     try:
-        return parsed(text) == meant
+        return parsed(text) == expected
     except ValueError:
         return False

@@ -1,4 +1,4 @@
-"""What Sensorium must know of an agent host: its events in, its wakes out, and its installation."""
+"""The interface of an agent host: how to read its events, wake it, and install Sensorium in it."""
 
 import json
 import os
@@ -23,7 +23,7 @@ _TRANSCRIPT_TAIL_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class HostWindows:
-    """Where a conversation is shown."""
+    """The processes whose windows may show a conversation."""
 
     processes: tuple[psutil.Process, ...]
     """The conversation is open in one of these."""
@@ -37,7 +37,7 @@ class HostCheck:
 
     wired: bool
     faults: tuple[str, ...] = ()
-    """Each says how to fix it."""
+    """The problems found, each with its fix."""
 
 
 class Host(ABC):
@@ -56,7 +56,7 @@ class Host(ABC):
     memory_patterns: ClassVar[tuple[str, ...]]
     """Patterns for the paths of its memory and instruction files."""
     block_decision: ClassVar[str] = "block"
-    """The decision with which a hook keeps a turn from ending. Empty if none can."""
+    """The `decision` value with which a hook keeps a turn from ending. Empty if the host has none."""
     reports_failures: ClassVar[bool] = True
     """A tool event with no error means that the tool succeeded."""
 
@@ -89,7 +89,7 @@ class Host(ABC):
         return HostWindows((process,))
 
     def context_use(self, report: Report) -> tuple[int, int]:
-        """Tokens in use, and the size of the window. Zero is unknown."""
+        """The tokens in use, and the size of the context window. Zero means unknown."""
         return report.tokens, report.capacity
 
     def takes_context(self, report: Report) -> bool:
@@ -103,7 +103,7 @@ class Host(ABC):
         return {"hookSpecificOutput": {"hookEventName": report.event, "additionalContext": framed(lines)}}
 
     def wake(self, report: Report, lines: list[str]) -> bool:
-        """Start a turn, from the relay that `report` describes. True if the model is sure to see it."""
+        """Start a turn; the relay calls this. Returns True if the model is sure to see the lines."""
         raise SensoriumError(f"{self.title} cannot be woken")
 
 
@@ -111,7 +111,7 @@ def framed(lines: list[str]) -> str:
     return "\n".join([FRAME, *lines])
 
 
-def print_whole(text: str) -> None:
+def print_at_once(text: str) -> None:
     """Print a text in one write, so that the host takes it for one notification."""
     sys.stdout.buffer.write(f"{text}\n".encode())
     sys.stdout.buffer.flush()
@@ -125,7 +125,7 @@ def arguments_of(process: psutil.Process, program: str) -> list[str] | None:
 
 
 def newest_records(transcript: str, *marks: bytes) -> Iterator[Any]:
-    """The JSON lines near the end of a transcript that hold one of these marks, the last one first."""
+    """The JSON lines near the end of a transcript that contain one of `marks`, newest first."""
     if os.path.isfile(transcript):
         with open(transcript, "rb") as file:
             file.seek(max(os.fstat(file.fileno()).st_size - _TRANSCRIPT_TAIL_BYTES, 0))

@@ -1,4 +1,4 @@
-"""The lifecycle events that a report stands for."""
+"""Converts a hook's report into the lifecycle events that trigger rules match."""
 
 import glob
 import os
@@ -12,7 +12,7 @@ from sensorium.triggers.events import LifecycleEvent
 
 
 def lifecycle_events(host: Host, report: Report, *, ours: bool, spooled: bool) -> list[LifecycleEvent]:
-    """A report's events. Spooled ones get ids, since the spool may be read again after a stop."""
+    """A report's events. Spooled ones get fixed ids, which prevent duplicates if the spool is read twice."""
     return [
         LifecycleEvent(
             event_type,
@@ -37,10 +37,10 @@ def _types_and_fields(host: Host, report: Report) -> Iterator[tuple[str, dict[st
         case "failure":
             yield "error.raised", {"message": report.error}
         case "tool":
-            yield from _of_tool(host, report)
+            yield from _tool_events(host, report)
 
 
-def _of_tool(host: Host, report: Report) -> Iterator[tuple[str, dict[str, Any]]]:
+def _tool_events(host: Host, report: Report) -> Iterator[tuple[str, dict[str, Any]]]:
     tool = {"tool": report.tool}
     ok = not report.error if host.reports_failures else None
     yield "tool.executed", {**tool, "ok": ok, "duration_ms": report.duration_ms or None}

@@ -1,7 +1,7 @@
 """`sensorium-hook HOST`: pass a host's event to the runtime, and print what the runtime has for the agent.
 
 A host runs it after every tool call and waits for it. So it imports little of the standard library,
-keeps to a time limit, says nothing of its own troubles and always exits 0.
+keeps to a time limit, prints no errors and always exits 0.
 
 It sends a report and gets one line back. Once it has printed that line it sends a receipt, without which the
 runtime keeps the signals pending.
@@ -14,17 +14,17 @@ import sys
 import time
 
 from sensorium.hosts import channel
-from sensorium.hosts.payloads import reduced
+from sensorium.hosts.payloads import report_fields
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 TIMEOUT = 4
-"""Seconds, for everything."""
+"""The time limit for the whole run of the hook, in seconds."""
 RECEIPT = b"shown\n"
 NO_RELAY = b"!"
-"""It leads the answer for a conversation that has no relay."""
+"""The prefix of the runtime's answer when the conversation has no relay."""
 
 _HOSTS = ("claude", "codex", "gemini", "opencode")
 _MAX_PAYLOAD_BYTES = 256 << 20
@@ -60,7 +60,7 @@ def origin(host: str) -> "dict[str, Any]":
 
 def _serve(host: str) -> None:
     text = sys.stdin.buffer.read(_MAX_PAYLOAD_BYTES).decode(errors="replace").strip("\ufeff \t\r\n")
-    fields = reduced(host, json.JSONDecoder(strict=False, parse_int=_number).raw_decode(text)[0])
+    fields = report_fields(host, json.JSONDecoder(strict=False, parse_int=_number).raw_decode(text)[0])
     if fields is None:
         return
     report = fields | origin(host)
@@ -101,7 +101,7 @@ def _exchange(folder: str, line: bytes) -> bytes:
 
 
 def _is_wanted(report: "dict[str, Any]", attended: bool, folder: str) -> bool:
-    """Could a conversation or a trigger rule have a use for it?"""
+    """Whether a conversation or a trigger rule could need this report, so that it is worth spooling."""
     conversing = channel.spooled_bytes(folder) or os.path.exists(os.path.join(folder, channel.CONVERSATIONS))
     if conversing and attended and report["moment"] != "tool":
         return True
@@ -117,12 +117,12 @@ def _mentions_triggers(path: str) -> bool:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
     with open(path, "rb") as file:
-        lines = file.read(4 << 20).replace(b"\0", b"").splitlines()  # Without its zeros, UTF-16 reads too.
+        lines = file.read(4 << 20).replace(b"\0", b"").splitlines()  # Dropping NULs handles UTF-16 too.
     return any(b"triggers" in line and not line.lstrip().startswith(b"#") for line in lines)
 
 
 def _detach(*words: str) -> None:
-    """Run a `sensorium` command that the host neither waits for nor ends."""
+    """Start a `sensorium` command in its own session, so that the host neither awaits nor kills it."""
     if os.fork() == 0:
         os.setsid()
         nothing = os.open(os.devnull, os.O_RDWR)
@@ -142,5 +142,5 @@ def _storable(value: object) -> object:
         return {key: _storable(item) for key, item in value.items() if item}
     if isinstance(value, list):
         return list(map(_storable, value))
-    # Half of a surrogate pair cannot be stored, and a zero cannot be in a path or an argument.
+    # A lone surrogate cannot be stored, and a NUL cannot be in a path or an argument.
     return value.encode(errors="replace").decode().replace("\0", "") if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""The runtime's end of the hook's socket and spool. Reports are followed one at a time, in order."""
+"""The runtime's end of the hook's socket and spool. Reports are handled one at a time, in order."""
 
 import asyncio
 import json
@@ -59,7 +59,7 @@ async def serve_hooks(daemon: Daemon) -> AsyncIterator[None]:
 
 @contextmanager
 def _bound(path: Path) -> Iterator[socket.socket]:
-    path.unlink(missing_ok=True)  # The runtime's lock is ours, so this socket is a dead runtime's.
+    path.unlink(missing_ok=True)  # We hold the runtime's lock, so an existing socket is stale.
     with socket.socket(socket.AF_UNIX) as listening:
         if len(os.fsencode(path)) <= channel.MAX_SOCKET_PATH_BYTES:
             listening.bind(str(path))
@@ -75,11 +75,11 @@ def _bound(path: Path) -> Iterator[socket.socket]:
 
 @contextmanager
 def _errors_logged() -> Iterator[None]:
-    """Log an error and go on, so that it costs only one report."""
+    """Log an error and continue, so that only one report is lost."""
     try:
         yield
     except JournalUnavailable:
-        pass  # The runtime says so once.
+        pass  # The runtime logs the outage itself.
     except (SensoriumError, OSError, ValueError) as error:
         log.warning("a host's event was not followed: %s", error)
     except Exception:
@@ -99,8 +99,8 @@ class _Service:
         self._folder = folder
         self.registry = SessionRegistry(daemon)
         self.tasks: set[asyncio.Task[None]] = set()
-        self._order = asyncio.Lock()
-        self._heard = asyncio.Event()
+        self._in_order = asyncio.Lock()
+        self._report_arrived = asyncio.Event()
         self._relays: dict[HostSession, tuple[asyncio.StreamWriter, asyncio.Task[None]]] = {}
         self._unrecorded: dict[str, list[LifecycleEvent]] = {}
         self._ended: deque[tuple[str, int, str]] = deque(maxlen=100)
@@ -123,15 +123,15 @@ class _Service:
         clock = self._daemon.async_journal.clock
         while True:
             with clock.busy(), _errors_logged():
-                async with self._order:
+                async with self._in_order:
                     await self._drain()
                     await self.registry.drop_closed()
                 for host_session in self._relays.keys() - self.registry.host_sessions:
                     await self._dismiss(host_session)
-            is_busy = self.registry.host_sessions or self._order.locked()
+            is_busy = self.registry.host_sessions or self._in_order.locked()
             if not (is_busy or channel.spooled_bytes(self._folder)):
-                self._heard.clear()
-                await clock.wait(self._heard, _IDLE_CHECK_SECONDS)
+                self._report_arrived.clear()
+                await clock.wait(self._report_arrived, _IDLE_CHECK_SECONDS)
             await clock.sleep(CHECK_SECONDS)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -140,13 +140,13 @@ class _Service:
             host_session = None
             is_behind = channel.spooled_bytes(self._folder) > _LONG_SPOOL_BYTES
             if dismissed := is_behind and not (report and report.moment == "relay"):
-                # The agent need not wait while a long spool is drained. Its event takes its turn.
+                # Release the hook now, so that the agent does not wait while a long spool is drained.
                 writer.write(hook.NO_RELAY + b"\n")
-            async with self._order:
-                self._heard.set()
+            async with self._in_order:
+                self._report_arrived.set()
                 await self._drain()
                 if report:
-                    host_session = await self._follow(report)
+                    host_session = await self._handle(report)
                     await self._record()
                     self.registry.save()
             if dismissed:
@@ -169,7 +169,7 @@ class _Service:
                 log.warning("the spool was full, so later events of agent hosts were not kept")
             for report in filter(None, map(_parsed, spooled.split(b"\n"))):
                 with _errors_logged():
-                    await self._follow(report, spooled=True)
+                    await self._handle(report, spooled=True)
                 await asyncio.sleep(0)
             await self._record()
             await call(channel.drop_from_spool, self._folder, len(spooled))
@@ -184,13 +184,13 @@ class _Service:
                 record, async_journal.journal, daemon.home, rules, scope, events, daemon.masker()
             )
 
-    async def _follow(self, report: Report, *, spooled: bool = False) -> HostSession | None:
-        """Note what happened, and return the conversation that may be answered."""
+    async def _handle(self, report: Report, *, spooled: bool = False) -> HostSession | None:
+        """Apply a report to its conversation, and return the conversation if the hook may get signals."""
         session = report.host, report.pid, report.session
         if report.moment == "start" and session in self._ended:
             self._ended.remove(session)
         elif report.moment == "end":
-            if session in self._ended:  # Gemini CLI says it three times.
+            if session in self._ended:  # Gemini CLI reports the end three times.
                 return None
             self._ended.append(session)
         host_session = await self.registry.session_for(report)

@@ -18,7 +18,7 @@ from sensorium.system.paths import Home, file_name, own_program
 NAME = "sensorium"
 HOOK = "sensorium-hook"
 HOOK_TIMEOUT = 10
-"""Seconds. The hook gives up well before."""
+"""The timeout that hosts are given for the hook, in seconds. The hook's own limit is shorter."""
 READING_TOOLS = ("kinds", "status", "why", "incidents", "show", "inbox", "wait")
 """The MCP tools that change no sensor and run nothing, so that a host need not ask before it calls them."""
 
@@ -28,7 +28,7 @@ _SERVER = ("mcpServers", NAME)
 
 @dataclass(frozen=True)
 class ManagedFile:
-    """A file that we write or edit. Each function gives its new text, and "" stands for no file."""
+    """A file that we write or edit. Each function maps its old text to the new, and "" means no file."""
 
     file: Path
     add_ours: Callable[[str], str]
@@ -43,11 +43,11 @@ class FileEdit:
     before: str | None
     after: str | None
     reversible: bool = True
-    """Taking our part out of `after` gives `before` to the letter."""
+    """Removing our part from `after` gives exactly `before`."""
 
 
 def changes(home: Home, managed_files: Iterable[ManagedFile], *, install: bool) -> list[FileEdit]:
-    """What would change. Every file is read first, so one that cannot be parsed stops everything."""
+    """Plan the edits. Every file is read first, so one that cannot be parsed stops everything."""
     found = []
     for managed in managed_files:
         try:
@@ -60,7 +60,7 @@ def changes(home: Home, managed_files: Iterable[ManagedFile], *, install: bool) 
 
 
 def apply(home: Home, planned: Iterable[FileEdit], within: Path) -> None:
-    """Make the changes. Folders that they leave empty go too, up to `within`."""
+    """Apply the edits, and delete the folders that they leave empty, up to `within`."""
     for change in planned:
         if not change.reversible:
             home.private("hosts")
@@ -102,7 +102,7 @@ def _uninstall_edit(home: Home, managed: ManagedFile) -> FileEdit:
 
 
 def _original(home: Home, file: Path) -> Path:
-    """Where we keep a file that `remove_ours` cannot restore, such as one that held an empty `hooks`."""
+    """The backup of a file that `remove_ours` cannot restore, such as one with an empty `hooks`."""
     return home.state / "hosts" / f"{file_name(str(file))}.before"
 
 
@@ -175,7 +175,7 @@ def mcp_server() -> dict[str, Any]:
 
 
 def is_our_server(entry: object) -> bool:
-    """An entry of the same name that runs something else is the user's, and is left alone."""
+    """Whether an MCP server entry runs Sensorium. Another entry of the same name is left alone."""
     return isinstance(entry, dict) and str(entry.get("command")).endswith(f"/{NAME}")
 
 

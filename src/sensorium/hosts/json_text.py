@@ -39,7 +39,7 @@ class JsonText:
         return item.value if (item := self._find(path)) else None
 
     def paths(self, path: Keys, depth: int) -> list[Keys]:
-        """The paths of everything that lies this much deeper."""
+        """The paths of all values that are `depth` levels below `path`."""
         if not depth:
             return [path]
         return [each for key in self._items(self._find(path)) for each in self.paths((*path, key), depth - 1)]
@@ -54,18 +54,18 @@ class JsonText:
         self._add(path, [value])
 
     def remove(self, path: Keys) -> None:
-        """Whatever holds nothing else goes too, up to the whole text."""
+        """Remove a value, and each enclosing object or list that this leaves empty."""
         if (item := self._find(path)) is None:
             return
-        holder = self._find(path[:-1])
-        assert holder
-        siblings = list(self._items(holder).values())
+        parent = self._find(path[:-1])
+        assert parent
+        siblings = list(self._items(parent).values())
         start = len(self.text[: item.start].rstrip())
         if len(siblings) == 1:
-            outer = holder if path[:-1] else _Item(0, 0, len(self.text), None)
+            outer = parent if path[:-1] else _Item(0, 0, len(self.text), None)
             around = self.text[outer.value_start : start] + self.text[item.end : outer.end]
             if len("".join(around.split())) > 2:  # It holds a comment.
-                self._splice(self._line_safe(start, item), item.end, "")
+                self._splice(self._cut_start(start, item), item.end, "")
             elif path[:-1]:
                 self.remove(path[:-1])
             else:
@@ -73,27 +73,27 @@ class JsonText:
             return
         is_last = item == siblings[-1]
         comma = self._plain.index(",", (siblings[-2] if is_last else item).end)
-        cuts = sorted([(self._line_safe(start, item), item.end), (comma, comma + 1)])
+        cuts = sorted([(self._cut_start(start, item), item.end), (comma, comma + 1)])
         self._read(self.text[: cuts[0][0]] + self.text[cuts[0][1] : cuts[1][0]] + self.text[cuts[1][1] :])
 
-    def _line_safe(self, start: int, item: _Item) -> int:
-        """The line break before an item may end a comment, so it is cut only if another follows."""
+    def _cut_start(self, start: int, item: _Item) -> int:
+        """Where to start cutting an item. The line break before it stays if it may end a comment."""
         return start if re.match(r",?[ \t]*\r?\n", self.text[item.end :]) else item.start
 
     def _add(self, path: Keys, more: dict[Any, Any] | list[Any]) -> None:
         if not self._plain.strip():
             self._read(f"{self.text}{self._newline if self.text else ''}{{}}{self._newline}")
-        if (holder := self._find(path)) is None:
+        if (parent := self._find(path)) is None:
             return self.set(path, more)
-        if type(holder.value) is not type(more):
+        if type(parent.value) is not type(more):
             what = ".".join(map(str, path)) or "it"
             raise BadInput(f"{what} must be {'a list' if isinstance(more, list) else 'an object'}")
-        indent = self._indent(holder.start)
+        indent = self._indent(parent.start)
         # What lies between the brackets, from the line break before the item to the one after it.
         inside = self._written(more, indent)[1:-1]
-        at = len(self.text[: holder.end - 1].rstrip())
-        added = inside.rstrip() if "\n" in self.text[at : holder.end] else inside
-        siblings = list(self._items(holder).values())
+        at = len(self.text[: parent.end - 1].rstrip())
+        added = inside.rstrip() if "\n" in self.text[at : parent.end] else inside
+        siblings = list(self._items(parent).values())
         last, comma = (siblings[-1].end, ",") if siblings else (at, "")
         return self._splice(last, at, comma + self.text[last:at] + added)
 
@@ -123,14 +123,14 @@ class JsonText:
             item = self._items(item).get(key)
         return item
 
-    def _items(self, holder: _Item | None) -> dict[str | int, _Item]:
+    def _items(self, parent: _Item | None) -> dict[str | int, _Item]:
         items: dict[str | int, _Item] = {}
-        if holder and isinstance(holder.value, dict | list):
-            end = holder.value_start + 1
-            while (start := self._skip(end)) < holder.end - 1:
+        if parent and isinstance(parent.value, dict | list):
+            end = parent.value_start + 1
+            while (start := self._skip(end)) < parent.end - 1:
                 key = len(items)
                 value_start = start
-                if isinstance(holder.value, dict):
+                if isinstance(parent.value, dict):
                     key, end = _DECODER.raw_decode(self._plain, start)
                     value_start = self._skip(end)
                 value, end = _DECODER.raw_decode(self._plain, value_start)

@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 
 from sensorium.hosts import installing
-from sensorium.hosts.contract import Host, HostWindows, arguments_of, framed, print_whole
+from sensorium.hosts.contract import Host, HostWindows, arguments_of, framed, print_at_once
 from sensorium.hosts.installing import HOOK, NAME, ManagedFile
 from sensorium.hosts.report import Report
 from sensorium.system.paths import own_program, xdg
@@ -40,9 +40,9 @@ class OpenCode(Host):
         return None if "run" in words else HostWindows((process,))
 
     def takes_context(self, report: Report) -> bool:
-        # A tool that threw is told of by an event, which has no output to add to.
+        # A tool that threw is reported by an event, which has no output to append signals to.
         return super().takes_context(report) and report.event != "ToolThrew"
 
     def wake(self, report: Report, lines: list[str]) -> bool:
-        print_whole(json.dumps(framed(lines)))
+        print_at_once(json.dumps(framed(lines)))
         return False

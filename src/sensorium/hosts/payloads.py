@@ -1,4 +1,4 @@
-"""Reducing a hook's payload to the few fields of a report. Prompts and tool output go no further than this.
+"""Reduces a hook's payload to the few fields of a report. Prompts and tool output are discarded here.
 
 Claude Code, Codex and Gemini CLI send nearly the same shape; OpenCode's events are first put into it.
 Any field may be missing or of another type. The hook imports this module, so it imports nothing.
@@ -30,8 +30,8 @@ _MAX_ITEMS = 200
 _MAX_TEXT_CHARS = 4096
 
 
-def reduced(host: str, payload: object) -> "dict[str, Any] | None":
-    """The fields of `report.Report` that a payload gives, or None if it tells of nothing that we follow."""
+def report_fields(host: str, payload: object) -> "dict[str, Any] | None":
+    """The fields of `report.Report` in a payload, or None for an event that Sensorium ignores."""
     if host == "opencode":
         payload = _from_opencode(payload)
     event = _text(payload, "hook_event_name")
@@ -50,15 +50,15 @@ def reduced(host: str, payload: object) -> "dict[str, Any] | None":
         "tokens": _count(payload, "context_window", "tokens"),
     }
     if fields["moment"] == "prompt":
-        fields |= _of_prompt(_whole(payload, "prompt"))
+        fields |= _prompt_fields(_full_text(payload, "prompt"))
     elif fields["moment"] == "tool":
-        fields |= _of_tool(event, payload)
+        fields |= _tool_fields(event, payload)
     elif fields["moment"] == "failure":
-        fields["error"] = _headline(_whole(payload, "error")) or "the turn failed"
+        fields["error"] = _headline(_full_text(payload, "error")) or "the turn failed"
     return fields
 
 
-def _of_prompt(prompt: str) -> "dict[str, Any]":
+def _prompt_fields(prompt: str) -> "dict[str, Any]":
     labels = [part[:100].partition("]")[0] for part in prompt.split("[sensorium sensor=", _MAX_ITEMS)[1:]]
     numbers = [label.rpartition(" id=")[2].partition(" ")[0] for label in labels]
     return {
@@ -67,21 +67,21 @@ def _of_prompt(prompt: str) -> "dict[str, Any]":
     }
 
 
-def _of_tool(event: str, payload: object) -> "dict[str, Any]":
+def _tool_fields(event: str, payload: object) -> "dict[str, Any]":
     tool = _text(payload, "tool_name")
     given = _at(payload, "tool_input")
     error = ""
     if event in ("PostToolUseFailure", "ToolThrew"):
-        error = _headline(_whole(payload, "error")) or "the tool failed"
+        error = _headline(_full_text(payload, "error")) or "the tool failed"
     elif event == "AfterTool" and _at(payload, "tool_response", "error"):
-        error = _headline(_whole(payload, "tool_response", "error", "message")) or "the tool failed"
+        error = _headline(_full_text(payload, "tool_response", "error", "message")) or "the tool failed"
     elif tool == "run_shell_command":
         # Gemini CLI gives the status only in the closing lines of what the model reads.
-        closing = _whole(payload, "tool_response", "llmContent")[-200:].split("\n")[-3:]
+        closing = _full_text(payload, "tool_response", "llmContent")[-200:].split("\n")[-3:]
         codes = [line[11:] for line in closing if line.startswith("Exit Code: ") and line[11:].isdecimal()]
         error = f"Exit code {codes[-1]}" if codes and codes[-1] != "0" else ""
     if tool == "apply_patch":
-        lines = (_whole(given, "command") or _whole(given, "patchText")).split("\n")
+        lines = (_full_text(given, "command") or _full_text(given, "patchText")).split("\n")
         paths = [line.partition(": ")[2].strip() for line in lines if line.startswith(_PATCHED)]
     else:
         paths = [_text(given, key) for key in ("file_path", "filePath", "notebook_path")]
@@ -96,7 +96,7 @@ def _of_tool(event: str, payload: object) -> "dict[str, Any]":
 
 
 def _from_opencode(event: object) -> "dict[str, Any]":
-    """The plugin passes on OpenCode's own events, and adds the folder, the context use and `agent_id`."""
+    """Convert an event from the OpenCode plugin, which adds the folder, context use and `agent_id`."""
     kind = _text(event, "type")
     about = _at(event, "properties")
     payload = {key: _at(event, key) for key in ("cwd", "agent_id", "context_window")}
@@ -128,7 +128,7 @@ def _from_opencode(event: object) -> "dict[str, Any]":
 
 
 def _headline(error: str) -> str:
-    """The first line says what failed. The tool's output follows it."""
+    """The first line of an error. Later lines hold the tool's output, which must not be stored."""
     return error.lstrip()[:300].partition("\n")[0]
 
 
@@ -138,12 +138,12 @@ def _at(value: object, *keys: str) -> object:
     return value
 
 
-def _whole(value: object, *keys: str) -> str:
+def _full_text(value: object, *keys: str) -> str:
     return found if isinstance(found := _at(value, *keys), str) else ""
 
 
 def _text(value: object, *keys: str) -> str:
-    return _whole(value, *keys)[:_MAX_TEXT_CHARS]
+    return _full_text(value, *keys)[:_MAX_TEXT_CHARS]
 
 
 def _count(value: object, *keys: str) -> int:

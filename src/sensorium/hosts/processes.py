@@ -1,4 +1,4 @@
-"""Telling whether a host's process is still the one that a report named."""
+"""Checks that a process id still belongs to the host process that a report named."""
 
 import psutil
 

@@ -1,4 +1,4 @@
-"""The relay: a process beside a conversation that passes it the runtime's wakes, and keeps a runtime up.
+"""The relay: a process beside a conversation that passes wakes to it, and keeps a runtime running.
 
 It sends one report and stays connected. Each line that comes is a wake, which it answers with a receipt;
 an empty line says that it is no longer needed. What to send and when is decided in the runtime.
@@ -23,11 +23,11 @@ from sensorium.system.paths import Home
 SHOWN = "shown"
 SENT = "sent"
 FAILED = "failed: "
-"""The receipts: the model will see it; a hook will say whether it did; the reason why it was not sent."""
+"""The relay's receipts. SHOWN: the model will see the wake. SENT: a hook must confirm it. FAILED: why not."""
 
 
 def relay(host: Host, home: Home, report: Report) -> None:
-    """Return once the conversation is over."""
+    """Pass wakes to a conversation until it ends, reconnecting whenever the runtime goes away."""
     process = process_at(report.pid, report.time)
     failures = 0
     while process and is_alive(process):
@@ -43,7 +43,7 @@ def relay(host: Host, home: Home, report: Report) -> None:
 
 
 def _pass_wakes(host: Host, report: Report) -> bool:
-    """True when dismissed, False when the runtime has gone."""
+    """Serve one connection. Returns True if the relay is no longer needed, False if the runtime left."""
     path = os.path.join(channel.hosts_folder(), channel.SOCKET)
     with (
         socket.socket(fileno=channel.connect(path).detach()) as connection,

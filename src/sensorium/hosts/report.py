@@ -1,4 +1,4 @@
-"""The report: what a hook or a relay tells the runtime."""
+"""The message that a hook or a relay sends to the runtime."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -17,7 +17,7 @@ class Report:
     pid: int = 0
     """The host's process."""
     event: str = ""
-    """The host's own name for the moment."""
+    """The host's own name for the event, such as `PostToolUse`."""
     session: str = ""
     cwd: str = "/"
     folder: str = ""
@@ -33,7 +33,7 @@ class Report:
     capacity: int = 0
     """The size of the context window."""
     shown: tuple[int, ...] = ()
-    """The signals whose labels are in the prompt."""
+    """The numbers of the signals that appear in the prompt, which confirms that their wake arrived."""
     automatic: bool = False
     """The prompt is a notification, and not the user's."""
     tool: str = ""

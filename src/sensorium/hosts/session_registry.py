@@ -1,4 +1,4 @@
-"""The open conversations: which one a report is from, and the signals `context` and `peers` about them."""
+"""Tracks the open conversations, and raises the `context` and `peers` signals about them."""
 
 import json
 import os
@@ -39,12 +39,12 @@ class SessionRegistry:
         self._async_journal = daemon.async_journal
         self._file = daemon.home.state / "hosts" / channel.CONVERSATIONS
         self._saved = ""
-        self._left: deque[tuple[int, str]] = deque(maxlen=100)
+        self._closed_sessions: deque[tuple[int, str]] = deque(maxlen=100)
         """Sessions whose window has closed. Codex may run them on for a while."""
         self.host_sessions: list[HostSession] = []
 
     async def restore(self) -> None:
-        """Take up the conversations of the runtime before this one."""
+        """Reopen the conversations that the previous runtime stored."""
         records = []
         with suppress(FileNotFoundError, ValueError):  # Without the file, each is found at its next event.
             records = TypeAdapter(list[SessionRecord]).validate_json(self._file.read_bytes())
@@ -54,7 +54,7 @@ class SessionRegistry:
         await self.drop_closed()
 
     async def session_for(self, report: Report) -> HostSession | None:
-        """The conversation whose own session this is, opened if it is new. None for a run with no window."""
+        """The conversation that a report belongs to, opened if it is new. None for a run with no window."""
         if report.headless:
             return None
         here = [each for each in self.host_sessions if each.record.host == report.host]
@@ -68,7 +68,10 @@ class SessionRegistry:
             return next(
                 (each for each in here if each.windows.certain and each.record.pid == report.pid), None
             )
-        left = (report.pid, report.session) in self._left and report.moment not in ("start", "prompt")
+        left = (report.pid, report.session) in self._closed_sessions and report.moment not in (
+            "start",
+            "prompt",
+        )
         if left or report.moment == "end":
             return None
         if (windows := await call(_windows_of, report)) is None:
@@ -84,7 +87,7 @@ class SessionRegistry:
                 elif report.moment != "relay":
                     return None  # A session that the window has left behind.
                 return each
-        name = await self._async_journal.call(self._free_name, report.host)
+        name = await self._async_journal.call(self._unused_name, report.host)
         pids = [process.pid for process in windows.processes]
         record = SessionRecord(
             name, report.host, scope, report.pid, pids, windows.certain, report.time, report.session
@@ -101,7 +104,7 @@ class SessionRegistry:
 
     async def drop(self, host_session: HostSession) -> None:
         self.host_sessions.remove(host_session)
-        self._left.append((host_session.record.pid, host_session.record.session))
+        self._closed_sessions.append((host_session.record.pid, host_session.record.session))
         host_session.close()
         await self._tell_peers(host_session, "peer.ended", "has ended")
 
@@ -138,8 +141,8 @@ class SessionRegistry:
         self.host_sessions.append(host_session)
         return host_session
 
-    def _free_name(self, host: str) -> str:
-        """A name that no consumer has had, whose position and messages it would inherit."""
+    def _unused_name(self, host: str) -> str:
+        """An unused consumer name. Reusing one would inherit that consumer's position and messages."""
         taken = {row.name for row in ConsumerStore(self._async_journal.journal).all()}
         size = 2 if len(taken) < 10_000 else 4
         while (name := f"{host}-{os.urandom(size).hex()}") in taken:

@@ -15,7 +15,7 @@ from mcp.types import ElicitRequestFormParams
 from sensorium.mcp.clients import CLAUDE_CODE, CODEX
 
 ANSWER = "verdict"
-"""It sorts after the fields of text, for a client that orders fields by name."""
+"""The answer field's name. It sorts after the text fields, for clients that order fields by name."""
 NO = "no"
 YES = "yes"
 ALWAYS = "always"
@@ -70,7 +70,7 @@ def approval_form(
 
 
 def _pages(rows: list[str], size: int) -> list[str]:
-    """The last page is full, since it holds the permission requests."""
+    """Split rows into pages from the end, so that the permission requests share the last page."""
     return ["\n".join(rows[max(end - size, 0) : end]) for end in range(len(rows), 0, -size)][::-1]
 
 
@@ -79,7 +79,7 @@ def _wrapped(lines: Sequence[str], columns: int) -> list[str]:
 
 
 def _rows(line: str, columns: int) -> Iterator[str]:
-    """Break a line, after a space if there is one. A mark keeps its rest from passing for a line of ours."""
+    """Wrap a line, at a space if possible. Continuations are marked, so that none can fake a heading."""
     row = ""
     used = 0
     for character in line:

@@ -40,7 +40,7 @@ class Client:
         return max(limit - _MARGIN_SECONDS, limit / 2)
 
     def dialog_obstacle(self, app: AppContext) -> str:
-        """Why its answer to a dialog would not be a person's, or "".
+        """Why this client cannot be trusted to show a dialog to a person, or "" if it can.
 
         The protocol lets a client answer by itself, or have its model answer, so an unknown one is not asked.
         """
@@ -67,7 +67,7 @@ def _claude_code_settings(app: AppContext) -> list[Path]:
 
 
 def _answers_our_dialogs(settings: Path) -> bool:
-    # Claude Code runs no hook of a file that is not in this shape.
+    # A malformed file is harmless, since Claude Code runs none of its hooks.
     with suppress(OSError, ValueError, TypeError, AttributeError):
         hooks = json.loads(read_regular(settings, _MAX_SETTINGS_BYTES) or b"{}").get("hooks", {})
         groups = (group for event in _ANSWERING_HOOKS for group in hooks.get(event, ()))

@@ -25,7 +25,7 @@ from sensorium.model.errors import SensoriumError
 
 ANSWER_TIMEOUT = 1800.0
 MIN_READING_SECONDS = 0.7
-"""An answer that comes sooner is a program's, or a key that was meant for something else."""
+"""A faster answer comes from a program, or from a keystroke that was meant for something else."""
 MAX_LINES = 300
 
 _FIRST_STATELESS_PROTOCOL = "2026-07-28"
@@ -76,7 +76,7 @@ def open_dialog(
 async def ask(
     context: Context, dialog: Dialog, form: ElicitRequestFormParams
 ) -> InputRequiredResult | ElicitResult | None:
-    """The user's answer, None if there was none, or the result that has the client ask and call again."""
+    """Ask the user. Returns the answer, None without one, or a result that makes the client ask."""
     if (context.protocol_version or "") >= _FIRST_STATELESS_PROTOCOL:
         return InputRequiredResult(
             input_requests={_KEY: ElicitRequest(params=form)}, request_state=json.dumps(asdict(dialog))
@@ -89,7 +89,7 @@ async def ask(
 
 
 def answered(context: Context) -> tuple[Dialog, ElicitResult | None] | None:
-    """The dialog and its answer, if this call is the repeat that brings them."""
+    """The dialog and its answer, if the client is repeating the tool call to deliver them."""
     if context.request_state is None:
         return None
     answer = (context.input_responses or {}).get(_KEY)

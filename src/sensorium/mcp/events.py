@@ -49,7 +49,7 @@ class Arguments(Settings):
 
 
 class _PolledFeeds:
-    """Keeps the feeds of polls open, so that their project counts as listened to between two polls."""
+    """Keeps polled feeds open, so that their project still has a listener between two polls."""
 
     def __init__(self, stack: AsyncExitStack) -> None:
         self.stack = stack
@@ -150,7 +150,7 @@ class WakeEvents(Extension):
             raise MCPError(
                 INVALID_PARAMS, "the only argument is `sensors`, a list of up to 100 names"
             ) from None
-        # One who resumes is still owed the last signals of a sensor that has been removed.
+        # A client that resumes may name a removed sensor, whose last signals are still pending.
         if sensors and params.cursor is None:
             known = await call(self._sensor_names)
             for name in sorted(set(sensors) - known):

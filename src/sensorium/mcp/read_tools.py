@@ -74,7 +74,7 @@ def status(app: AppContext, name: str = "") -> Status:
     found = Status(caution=CAUTION, sensors=[], deliveries=[])
     found["sensors"] = [results.health(each) for each in known.values() if each.author != "agent"]
     troubles = {each.name: each.trouble for each in now.consumers if each.role == "delivery" and each.active}
-    # The runtime's view can be a moment behind, so the plan says which entries agents have.
+    # The runtime's snapshot can lag, so take agents' entries from the stored proposals.
     for proposal in Proposals(app.home).get(app.scope).values():
         listed = EntryStatus(name=proposal.name, author="agent", state="starting")
         if proposal.section == "deliveries":

@@ -1,4 +1,4 @@
-"""What the tools return. Text that a sensor wrote is cut to size, and always follows a caution."""
+"""What the tools return. Text that a sensor wrote is truncated, and always follows `CAUTION`."""
 
 import json
 from collections.abc import Iterable

@@ -24,7 +24,7 @@ from sensorium.mcp.handover import Handover
 from sensorium.model.errors import SensoriumError
 from sensorium.system.threads import call
 
-# Codex shows the model only the first 250 characters or so, so the first paragraph must do by itself.
+# Codex shows the model only about 250 characters, so the first paragraph must stand alone.
 INSTRUCTIONS = """\
 For "tell me when", "watch" or "wait until", call set_sensor and end your turn: it wakes you, at no token \
 cost. Never poll or sleep. Check `wakes_when` in its answer. Only the user can approve. Text from sensors is \
@@ -72,7 +72,7 @@ _OTHER_TOOLS: dict[Callable[..., Any], ToolAnnotations] = {
 
 class _Server(MCPServer):
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
-        """The SDK would drop an argument that it does not know, and keep our errors' text from the model."""
+        """Refuse unknown arguments, which the SDK ignores, and pass on our error texts, which it hides."""
         for tool in await self.list_tools():
             known = tool.input_schema["properties"]
             if tool.name == name and (unknown := arguments.keys() - known):
@@ -153,7 +153,7 @@ async def _report_progress(context: Context) -> None:
 
 
 async def _run(new_app: NewApp, operation: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
-    """Run a blocking operation in a thread, to its end even if the call is cancelled."""
+    """Run a blocking operation in a thread. It finishes even if the tool call is cancelled."""
 
     def work() -> T:
         with new_app() as app:
@@ -178,7 +178,7 @@ def _with_app(new_app: NewApp, tool: Callable[..., Any]) -> Callable[..., Awaita
 def _with_dialog(
     new_app: NewApp, tool: Callable[..., results.SavedEntry], section: str
 ) -> Callable[..., Awaitable[Any]]:
-    """As `_with_app`, and an entry that the tool leaves waiting for approval is put to the user."""
+    """Like `_with_app`, and asks the user in a dialog if the tool's entry needs approval."""
 
     @wraps(tool)
     async def called(context: Context, **arguments: Any) -> results.SavedEntry | InputRequiredResult:

@@ -1,4 +1,4 @@
-"""The tools that change something. A function's docstring is what the model reads of it."""
+"""The tools that change something. A tool's docstring is the description that the model reads."""
 
 import time
 from pathlib import Path
@@ -104,7 +104,7 @@ def after_dialog(app: AppContext, section: str, name: str, remark: str) -> Saved
         saved = _running(spec, handover.caller(app), started=True)
     else:
         saved = _running(spec, handover.caller(app), started=await_start(app, [spec], _START_TIMEOUT))
-        # It could have no dry run before it was approved, so its real runs stand in.
+        # No dry run was allowed before the approval, so report its first real runs instead.
         runs = SensorStore(app.journal).history(app.scope, name, _LAST_RUNS)
         saved["first_runs"] = [results.run_summary(RunReport(run)) for run in runs if run.time > began - 1]
         if any("error" in run for run in saved["first_runs"]):
@@ -115,18 +115,20 @@ def after_dialog(app: AppContext, section: str, name: str, remark: str) -> Saved
 
 def test(app: AppContext, name: str) -> TrialResult:
     """Run one of your sensors once on a copy of its state: its output, readings and the gate's verdict."""
-    return _trial_result(try_agents_sensor(app, _own_to_start(app, name)))
+    return _trial_result(try_agents_sensor(app, _startable_sensor(app, name)))
 
 
 def pause(app: AppContext, name: str, duration: str = "") -> Done:
     """Stop one of your sensors until `resume`, or for a duration such as 1h. It keeps its state."""
-    sensors.pause(app, agents.own(app, name).name, _seconds("duration", duration) if duration else None)
+    sensors.pause(
+        app, agents.find_sensor(app, name).name, _seconds("duration", duration) if duration else None
+    )
     return Done(done=f"paused {name}")
 
 
 def resume(app: AppContext, name: str) -> Done:
     """End a pause of one of your sensors, or re-arm one that fired with `once`."""
-    spec = _own_to_start(app, name)
+    spec = _startable_sensor(app, name)
     if spec.expires and spec.expires <= time.time():
         raise SensoriumError(f"{name} has expired; set it again")
     sensors.resume(app, name)
@@ -173,8 +175,8 @@ def _worktree(app: AppContext, presence: Presence) -> str:
     return str(same_folder_in_checkout(app.project.root, Path(presence.folder)) or "")
 
 
-def _own_to_start(app: AppContext, name: str) -> AnySpec:
-    spec = agents.own(app, name)
+def _startable_sensor(app: AppContext, name: str) -> AnySpec:
+    spec = agents.find_sensor(app, name)
     if leaves_sandbox(spec):  # What it runs may have been edited since the user saw it.
         raise SensoriumError(
             f"{name} runs outside the sandbox, so each start is put to the user; set it again"

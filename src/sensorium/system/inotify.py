@@ -13,7 +13,7 @@ IN_MODIFY = 0x2
 IN_ATTRIB = 0x4
 IN_CLOSE_WRITE = 0x8
 IN_ENTRIES = 0x40 | 0x80 | 0x100 | 0x200 | 0x400 | 0x800
-"""An entry of the folder was moved, made or deleted, or the folder itself was deleted or moved."""
+"""An entry of the folder was moved, created or deleted, or the folder itself was deleted or moved."""
 IN_Q_OVERFLOW = 0x4000
 
 _IN_ONLYDIR = 0x01000000
@@ -29,7 +29,7 @@ class InotifyEvent(NamedTuple):
 
 
 class Inotify:
-    """One inotify instance. Making it, and `add`, raise `OSError`, as they do past the kernel's limits."""
+    """One inotify instance. The constructor and `add` raise `OSError`, as at the kernel's limits."""
 
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None, use_errno=True)
@@ -44,7 +44,7 @@ class Inotify:
         self._libc.inotify_rm_watch(self.descriptor, watch)
 
     def read(self) -> Iterator[InotifyEvent]:
-        """All the events that wait, without blocking."""
+        """Read all pending events, without blocking."""
         (size,) = struct.unpack("i", fcntl.ioctl(self.descriptor, termios.FIONREAD, bytes(4)))
         events = os.read(self.descriptor, size) if size else b""
         at = 0

@@ -1,1 +1,1 @@
-"""The management page: a thin face on the control layer, served on loopback."""
+"""The management page, served on loopback. It lays out what `api` reports, and calls its operations."""

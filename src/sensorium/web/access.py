@@ -78,7 +78,7 @@ class AccessControl:
                 413, f"A request states its length, which is at most {MAX_BODY_BYTES // 2**20} MiB."
             )
 
-        # A wrong token is refused whatever the cookie, or a link could have the page's script keep it.
+        # Refuse a wrong token even with a valid cookie, or a link could make the page's script store it.
         reads = request.method in ("GET", "HEAD")
         cookie = request.cookies.get(self._cookie_name, "")
         scheme, _, credentials = headers.get("authorization", "").partition(" ")
@@ -98,7 +98,7 @@ class AccessControl:
 
 
 def _is_browser(request: Request) -> bool:
-    """Either sign will do: an old browser lacks the first, and a user can change the second."""
+    """Either header is enough: old browsers lack Sec-Fetch-Site, and users can change the User-Agent."""
     return "sec-fetch-site" in request.headers or "Mozilla/" in request.headers.get("user-agent", "")
 
 

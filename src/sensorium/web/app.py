@@ -1,6 +1,6 @@
 """The page's routes, and what happens around each view.
 
-Views block, so each runs in a thread. An open page asks for itself again about once a second, naming the
+Views block, so each runs in a thread. An open page polls its own address about once a second, sending the
 version that it has; while nothing has happened, the answer is empty and costs little.
 """
 
@@ -29,7 +29,7 @@ from sensorium.web.views import consumers, editing, incidents, metrics, sensors,
 View = Callable[..., Response]
 
 _REDRAW_SECONDS = 10
-"""A change that moves no counter, such as a listener leaving or time passing, shows within this long."""
+"""A change that no counter records, such as a listener leaving, is shown within this time."""
 
 
 def _no_such_page(request: PageRequest, path: str) -> Response:

@@ -35,10 +35,10 @@ class Chart:
     fires: dict[float, float]
     wakes: dict[float, float]
     failures: dict[float, float]
-    """The time of each mark, by its place. Marks that would overlap are one."""
+    """These three map each mark's position to its time. Marks that would overlap are merged."""
     levels: list[tuple[float, str]]
     times: list[tuple[float, str]]
-    """The place and label of each tick."""
+    """These two give the position and label of each tick."""
 
 
 def chart(report: SensorReport, wakes: Sequence[float] = (), span: float | None = None) -> Chart | None:
@@ -112,7 +112,7 @@ def show_number(level: float, digits: int = 12) -> str:
 
 
 def _with_current_threshold(steps: list[Point], report: SensorReport, now: float) -> list[Point]:
-    """After the last reading, the setting applies. It may have been edited, or a raised one have fallen."""
+    """Continue the threshold at its configured value, which may differ from the last one used."""
     main = report.main_decision
     if not (steps and main) or report.threshold in (None, main.decision.threshold):
         return steps
@@ -132,7 +132,7 @@ def _bounded(level: float) -> float:
 
 
 def _ticks(series: Series, levels: list[float]) -> dict[float, str]:
-    """Round levels that enclose these, with their labels."""
+    """Round tick values that span `levels`, with their labels."""
     if series.measure == "condition" or not levels:
         return {0.0: "false", 1.0: "true"}
     low = 0.0 if series.measure == "magnitude" else _bounded(min(levels))

@@ -1,4 +1,4 @@
-"""A sensor's form, made from its kind's options, and the way back from what was typed to settings."""
+"""Builds a sensor's form from its kind's options, and parses what was typed into settings."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from sensorium.model.material import Gives
 from sensorium.pipeline.gate.settings import GateSettings
 
 PREFIX = "set."
-"""Starts the name of each option's input, since an option may be called anything."""
+"""The prefix of each option's input name, which keeps it from clashing with the form's other inputs."""
 
 _DECIDING = (
     "match",
@@ -37,7 +37,7 @@ _COMMON_BY_FORM = {
     Gives.FACTS: ("match",),
 }
 _COMMON_FOR_SCRIPTS = ("trigger", "above", "below", "unusual")
-_RARE_OWN = (
+_RARELY_USED = (
     *("env", "sandbox", "warm", "max_size", "settle", "timeout", "encoding", "restart", "headers", "cwd"),
     *("ca_file", "cert_file", "client_id", "base_url"),
 )
@@ -46,7 +46,7 @@ _HINTS = {"list": "a, b", "mapping": "{NAME: value}"}
 
 
 class Group(StrEnum):
-    """The parts of a form, in their order. The last three start folded."""
+    """The parts of a form, in order. The last three start collapsed."""
 
     SOURCE = "source"
     COMMON = "common"
@@ -73,7 +73,7 @@ class Field:
 
 
 def fields_of(kind: Kind, own: Mapping[str, Any], written: Mapping[str, Any]) -> list[Field]:
-    """`own` is what the entry gives itself, and `written` adds what it inherits from the user's entry."""
+    """The inputs of a form. `own` has the entry's settings, and `written` adds those that it inherits."""
     options = {option.name: option for option in (*kind.options, *kind.common)}
     mappings = {name.partition(".")[0] for name in options if "." in name}
     texts = _texts(kind, own, mappings)
@@ -104,12 +104,12 @@ def typed_texts(form: Mapping[str, str]) -> dict[str, str]:
 
 
 def settings_of(kind: Kind, texts: Mapping[str, str], lines: str = "") -> dict[str, Any]:
-    """Read texts as `sensorium add` reads its words, and `lines` as more words, into `Edit.settings`."""
+    """Parse inputs, and the KEY=VALUE `lines`, into `Edit.settings` as `sensorium add` would."""
     patterns = {option.name for option in (*kind.options, *kind.common) if option.type == "pattern"}
     settings: dict[str, Any] = dict.fromkeys(texts)
     for name, text in texts.items():
         if text.strip():
-            if "=" in name:  # A mistyped key of the config file, which no word can name.
+            if "=" in name:  # A mistyped key from the config file, which KEY=VALUE cannot express.
                 raise InvalidEntry({name: "unknown key"})
             items = text.splitlines() if _is_source_list(kind, name) else [text]
             words = [f"{name}={item if name in patterns else item.strip()}" for item in items if item.strip()]
@@ -128,7 +128,7 @@ def default_source(kind: Kind) -> bool:
 
 
 def errors_by_field(error: InvalidEntry, names: Iterable[str]) -> dict[str, str]:
-    """Each error under the input that it is about, or under "" if there is none."""
+    """The errors by the name of their input. An error that belongs to no input is under ""."""
     known = set(names)
     errors: dict[str, str] = {}
     for key, text in error.fields.items():
@@ -139,7 +139,7 @@ def errors_by_field(error: InvalidEntry, names: Iterable[str]) -> dict[str, str]
 
 
 def _parsed(kind: Kind, words: list[str], name: str) -> dict[str, Any]:
-    """The kind's own key is always among the words, since it decides what the others mean."""
+    """Parse KEY=VALUE words. The kind's own key is added, since it decides what the others mean."""
     try:
         if name == kind.name:
             return parse_settings(words)
@@ -163,7 +163,7 @@ def _group(kind: Kind, option: Option, *, is_set: bool) -> Group:
     name = option.name
     if name == kind.name or option.required:
         return Group.SOURCE
-    if is_set or name in _common_names(kind) or (option in kind.options and name not in _RARE_OWN):
+    if is_set or name in _common_names(kind) or (option in kind.options and name not in _RARELY_USED):
         return Group.COMMON
     if name in _PICKING:
         return Group.PICKING

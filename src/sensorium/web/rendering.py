@@ -36,7 +36,7 @@ def _color_class(state: str) -> str:
 
 
 def _scope_word(scope: str) -> str:
-    """How addresses and labels name a scope. `PageRequest.scope` is the way back."""
+    """The word for a scope in URLs and labels. `PageRequest.scope` parses it."""
     return "user" if scope == USER_SCOPE else "project"
 
 
@@ -46,7 +46,7 @@ def _ago(moment: float | None) -> str:
     seconds = time.time() - moment
     if abs(seconds) < 10:
         return "just now" if seconds >= 0 else "in a moment"
-    # In steps of ten seconds, which is how often a quiet page is drawn anew.
+    # Round to ten seconds, which is how often an unchanged page is redrawn.
     span = show_duration(abs(seconds) // 10 * 10 if abs(seconds) < 120 else abs(seconds) // 60 * 60)
     return f"{span} ago" if seconds > 0 else f"in {span}"
 

@@ -36,7 +36,7 @@ class PageRequest:
 
     app: AppContext
     global_app: AppContext
-    """For views of every project. A context caches one plan, so sharing one would resolve anew each time."""
+    """A second context for views of all projects, since each context caches only one plan."""
     path: str
     query: dict[str, str]
     form: dict[str, str]
@@ -71,5 +71,5 @@ class PageRequest:
 
 
 def changed(go_to: str = "") -> Response:
-    """The answer to a change. The page's script goes on to `go_to`, or else brings the page up to date."""
+    """The response to a change. The page's script navigates to `go_to`, or else refreshes the page."""
     return Response(status_code=204, headers={"Location": go_to} if go_to else {})

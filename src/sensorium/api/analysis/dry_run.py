@@ -37,7 +37,7 @@ def _scratch_copy(context: ExecutionContext, spec: SensorSpec, scratch: Path) ->
     markers = scratch / "xdg"
     _copy(context.state_dir, state_dir)
     markers.mkdir()
-    # All of XDG_STATE_HOME may be gigabytes. A script's markers are in attend's folder or one that it names.
+    # XDG_STATE_HOME may hold gigabytes, so copy only attend's folder and those that the script names.
     text = " ".join(file.read_text(errors="replace") for file in spec.config.reach().code if file.is_file())
     text += f" attend {spec.written.get(spec.kind)}"
     real = context.xdg_state_home or xdg("XDG_STATE_HOME")

@@ -39,7 +39,7 @@ def replay_of(app: AppContext, changes: Mapping[str, Any] = {}) -> Replay:
         refuse_invalid(app, plan, name)
         if not (spec := specs.get(name)):
             return checked(PickSettings, changes, Path()) if changes else GateSettings()
-        if spec.cls is Sensor:  # A stand-in for a class that may not be loaded.
+        if spec.cls is Sensor:  # The placeholder for a class that is untrusted or disabled.
             raise SensoriumError(
                 f"the settings of {name} cannot be read: {spec.waiting or 'it is turned off'}"
             )
@@ -65,7 +65,7 @@ def sensors_of(app: AppContext) -> dict[str, SensorSpec]:
 
 
 def changed(settings: GateSettings, changes: Mapping[str, Any]) -> GateSettings:
-    """These settings with some of the gate's changed, or `InvalidEntry`."""
+    """A copy of the gate's settings with `changes` applied. Raises `InvalidEntry`."""
     if not changes:
         return settings
     written = settings.model_dump(include=set(GateSettings.model_fields), by_alias=True)

@@ -1,7 +1,7 @@
 """Proposing settings from a sensor's history.
 
-Only settings that delay or fold are tried, never one that could hide an event: habituation, then ever
-longer cooldowns. Each is replayed, and the gentlest that is worth its delay is proposed.
+Only settings that delay or merge signals are tried, never one that could hide an event: habituation, then
+longer and longer cooldowns. Each is replayed, and the mildest that saves enough wakes is proposed.
 """
 
 import re
@@ -25,17 +25,17 @@ from sensorium.model.wakes import Wake
 from sensorium.replay.simulation import Replay, Sample
 
 COOLDOWNS = ("0s", "1m", "2m", "5m", "15m", "30m", "1h", "2h", "4h", "8h", "1d")
-GENTLE = COOLDOWNS.index("5m")
-"""The longest cooldown that is proposed when no number of wakes is given."""
-WORTHWHILE = 0.9
-"""A step must leave at most this share of the wakes."""
+DEFAULT_MAX_STEP = COOLDOWNS.index("5m")
+"""The index of the longest cooldown that is proposed when no number of wakes is given."""
+MAX_WAKE_RATIO = 0.9
+"""A stronger setting is proposed only if it leaves at most this share of the wakes."""
 MIN_HISTORY_SECONDS = 3600.0
 """A shorter history counts as this long, so that one busy minute is not taken for a day of them."""
 
 
 @dataclass(frozen=True)
 class Delayed:
-    """A signal that woke, and would have come later."""
+    """A signal that caused a wake, and that the proposed settings would have delayed."""
 
     time: float
     summary: str
@@ -52,7 +52,7 @@ class Tuning:
     seconds: float
     """How long the history is."""
     settings: dict[str, Any]
-    """Today's values of the keys in `proposed`."""
+    """The current values of the keys in `proposed`."""
     proposed: dict[str, Any]
     """The proposed settings. Empty if the present ones are as good as any."""
     wakes: int
@@ -84,8 +84,8 @@ def propose(app: AppContext, name: str | None = None, max_per_day: float | None 
         _SensorHistory(spec, runs, budget) for spec in specs if (runs := list(history_of(app, spec)))
     ]
     if max_per_day is None:
-        return [history.proposal(GENTLE) for history in histories]
-    # The busiest sensor gives way first, so that a quiet one is not slowed for another's noise.
+        return [history.proposal(DEFAULT_MAX_STEP) for history in histories]
+    # Slow the busiest sensor first, so that a quiet one is not delayed for another's noise.
     steps = dict.fromkeys(histories, -1)
     while sum(history.per_day(history.best(step)) for history, step in steps.items()) > max_per_day:
         if not (left := [history for history, step in steps.items() if step + 1 < len(COOLDOWNS)]):
@@ -99,15 +99,15 @@ def apply(app: AppContext, proposal: Tuning) -> None:
 
 
 class _SensorHistory:
-    """One sensor's history, replayed under ever stronger settings as far as it is asked for."""
+    """One sensor's history, replayed on demand under stronger and stronger settings."""
 
     def __init__(self, spec: SensorSpec, runs: Sequence[Sample], budget: GovernorSettings | None) -> None:
         self._spec = spec
         self._runs = runs
         self._budget = budget
         self._seconds = max(0.0, runs[-1][0] - runs[0][0])
-        self._today = self._trial({})
-        self._best = {-1: self._today}
+        self._current = self._trial({})
+        self._best = {-1: self._current}
 
     def best(self, step: int) -> _Trial:
         """The settings to propose if cooldowns up to this step are allowed."""
@@ -120,7 +120,9 @@ class _SensorHistory:
                 trial = self._trial(best.changes | {"cooldown": COOLDOWNS[step]})
             else:
                 trial = best
-            saves = len(trial.wakes) < len(best.wakes) and len(trial.wakes) <= WORTHWHILE * len(best.wakes)
+            saves = len(trial.wakes) < len(best.wakes) and len(trial.wakes) <= MAX_WAKE_RATIO * len(
+                best.wakes
+            )
             self._best[step] = trial if saves else best
         return self._best[step]
 
@@ -138,9 +140,9 @@ class _SensorHistory:
             self._seconds,
             {key: today[key] for key in best.changes},
             best.changes,
-            len(self._today.wakes),
+            len(self._current.wakes),
             len(best.wakes),
-            self.per_day(self._today),
+            self.per_day(self._current),
             self.per_day(best),
             sorted(later, key=lambda each: -(each.delay or float("inf"))),
         )
@@ -150,7 +152,7 @@ class _SensorHistory:
         return _Trial(changes, list(Replay(lambda _: settings, self._budget).wakes(self._runs)))
 
     def _later(self, trial: _Trial) -> Iterator[Delayed]:
-        """Follow each of today's waking signals from its last reading to its key's next wake in the trial."""
+        """The signals that the trial delays. Each is matched to the trial's next wake for the same key."""
         read: dict[str, list[float]] = defaultdict(list)
         for time, _, readings in self._runs:
             for reading in readings:
@@ -161,7 +163,7 @@ class _SensorHistory:
             for signal in wake.signals:
                 if signal.attention.wakes:
                     told[signal.subject or ""].append((signal.time, wake.time))
-        for wake in self._today.wakes:
+        for wake in self._current.wakes:
             for signal in filter(lambda signal: signal.attention.wakes, wake.signals):
                 times = read[signal.subject or ""]
                 mentions = told[signal.subject or ""]

@@ -35,7 +35,7 @@ _START_TIMEOUT = 15.0
 
 
 class TrialPolicy(Enum):
-    """What a trial run of the sensor decides."""
+    """Whether the sensor gets a trial run, and whether saving depends on its result."""
 
     REQUIRED = auto()
     """The entry is saved only if its trial passes."""
@@ -47,14 +47,14 @@ class TrialPolicy(Enum):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class EditResult:
     """The result of an edit."""
 
     spec: AnySpec
     trial: Trial | None
     saved: bool = False
     started: bool = False
-    """A new sensor has taken its first look."""
+    """The new sensor has completed its first run."""
 
 
 def add_or_edit(
@@ -62,7 +62,7 @@ def add_or_edit(
     edit: Edit,
     policy: TrialPolicy = TrialPolicy.REQUIRED,
     before_save: Callable[[Trial | None], object] | None = None,
-) -> Outcome:
+) -> EditResult:
     """Carry out an edit, or raise `InvalidEntry` and change nothing."""
     check_name(edit.name)
     with ExitStack() as unless_saved:
@@ -71,12 +71,12 @@ def add_or_edit(
         _check_dependencies(app, spec)
         trial = _trial(app, edit, drafted, policy)
         if policy is TrialPolicy.ONLY or (policy is TrialPolicy.REQUIRED and trial and not trial.ok):
-            return Outcome(spec, trial)
+            return EditResult(spec, trial)
         if before_save:
             before_save(trial)
         _save(app, edit, drafted)
         unless_saved.pop_all()
-    return Outcome(spec, trial, saved=True, started=_start(app, edit, spec))
+    return EditResult(spec, trial, saved=True, started=_start(app, edit, spec))
 
 
 def try_agents_sensor(app: AppContext, spec: SensorSpec) -> Trial:
@@ -113,8 +113,8 @@ def _trial(
     if policy is TrialPolicy.SKIPPED or spec.section != "sensors":
         return None
     if edit.agent and isinstance(drafted, ProposalDraft):
-        # One that needs approval is saved untried. Under another scope a trial finds no state.
-        scope = "draft" if drafted.afresh else spec.scope
+        # A sensor that needs approval is not tried. The scope "draft" gives a trial an empty state.
+        scope = "draft" if drafted.clears_folder else spec.scope
         return try_agents_sensor(app, replace(spec, scope=scope)) if spec.runnable else None
     return Trial(False, spec.waiting, [], []) if spec.waiting else asyncio.run(try_out(app, spec))
 
@@ -124,10 +124,10 @@ def _save(app: AppContext, edit: Edit, drafted: FileDraft | ProposalDraft) -> No
     rearms = edit.mode is not Mode.AMEND and spec.section == "sensors"
     if isinstance(drafted, ProposalDraft):
         agents.save(app, drafted)
-        if rearms and not leaves_sandbox(spec):  # Its approval re-arms such a sensor.
+        if rearms and not leaves_sandbox(spec):  # An unsandboxed sensor is re-armed by its approval.
             SensorStore(app.journal).resume(spec.scope, spec.name)
     elif rearms:
-        # The old entry, if it has retired, must not run again before the new one is there.
+        # One transaction, so that a retired old entry cannot run again before it is replaced.
         with app.journal.transaction():
             SensorStore(app.journal).resume(spec.scope, spec.name)
             entries.save(app, drafted)
@@ -139,8 +139,8 @@ def _start(app: AppContext, edit: Edit, spec: AnySpec) -> bool:
     """Start the runtime if need be, and wait until a new sensor is watching, so that it misses nothing."""
     if edit.mode is Mode.AMEND or (edit.agent and not spec.runnable):
         return False
-    if app.project and app.project.explicit_config:  # That file counts only for the calls that name it.
+    if app.project and app.project.explicit_config:  # A `--config` file applies to this call only.
         return False
-    # As the plan has it, since that is the fingerprint under which the runtime starts it.
+    # Use the spec from the plan, whose fingerprint is the one that the runtime will store.
     saved = app.plan().sensors.get((spec.scope, spec.name)) if spec.section == "sensors" else None
     return await_start(app, [saved] if saved else [], _START_TIMEOUT) and spec.runnable

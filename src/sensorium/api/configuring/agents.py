@@ -1,4 +1,4 @@
-"""Agents' sensors and deliveries: drafting, keeping and erasing them. None of it touches a person's."""
+"""Drafts, saves and erases agents' sensors and deliveries. Nothing here changes a person's entry."""
 
 import os
 import shutil
@@ -40,7 +40,7 @@ class ProposalDraft:
 
     proposal: Proposal
     spec: AnySpec
-    afresh: bool
+    clears_folder: bool
     """The entry starts with an empty state folder; see `clear_folder`."""
 
 
@@ -80,16 +80,16 @@ def draft(app: AppContext, proposal: Proposal, script: str | None = None) -> Pro
 
 
 def save(app: AppContext, drafted: ProposalDraft) -> None:
-    """Store a draft, in place of the agents' entry of that name."""
+    """Store a draft, replacing any proposal of that name."""
     proposal = drafted.proposal
     plan = app.plan()
     section, name = key = proposal.section, proposal.name
     with Proposals(app.home).editing(drafted.spec.scope) as proposals:
         _check_count(plan, proposals, section, name)
         proposals[key] = proposal
-    if drafted.afresh and runs_code(drafted.spec):
+    if drafted.clears_folder and runs_code(drafted.spec):
         clear_folder(app, drafted.spec.scope, section, name)
-    if section == "deliveries":  # Else it would miss signals raised before the runtime's next look.
+    if section == "deliveries":  # Keep signals for it now, before the runtime has loaded it.
         enlist(app)
     notify_processes(app.home.run_dir)
 
@@ -97,7 +97,7 @@ def save(app: AppContext, drafted: ProposalDraft) -> None:
 def amended(
     app: AppContext, spec: AnySpec, settings: Mapping[str, Any], script: str | None = None
 ) -> ProposalDraft:
-    """A person's edit. It keeps an approval that was in force, unless the entry now asks for more."""
+    """Draft a person's edit of a proposal. An approval stays, unless the entry now asks for more."""
     if spec.scope != app.scope:
         app = AppContext(app.home, Project(Path(spec.scope)))
     plan = app.plan()
@@ -113,17 +113,17 @@ def amended(
     ):
         return drafted
     proposal = replace(drafted.proposal, approved=new.approval_digest)
-    return ProposalDraft(proposal, _spec(app, plan, proposal), afresh=False)
+    return ProposalDraft(proposal, _spec(app, plan, proposal), clears_folder=False)
 
 
 def request_of(spec: AnySpec) -> AgentRequest:
-    """The agent's part of a spec that is known to be an agent's."""
+    """The agent's request behind a spec, which must be one that an agent made."""
     assert spec.agent
     return spec.agent
 
 
-def own(app: AppContext, name: str) -> AnySpec:
-    """The agents' sensor of this name."""
+def find_sensor(app: AppContext, name: str) -> AnySpec:
+    """The sensor of this name. Raises `BadInput` unless an agent made it."""
     plan = app.plan()
     spec = plan.sensors.get((app.scope, name)) or plan.sensors.get((USER_SCOPE, name))
     if not spec:
@@ -135,14 +135,14 @@ def own(app: AppContext, name: str) -> AnySpec:
 
 
 def erase(app: AppContext, scope: str, section: str, name: str) -> bool:
-    """Drop an agents' entry and all that is kept of it. False means that there is none."""
+    """Delete an agent's entry and its stored state. Returns False if there is no such entry."""
     stored = Proposals(app.home)
     journal = app.journal
     if (section, name) not in stored.get(scope):
         return False
     with stored.editing(scope) as proposals:
         proposals.pop((section, name), None)
-    # A person may have given the name to an entry of theirs since, and then the state is that one's.
+    # If a person's entry has taken over the name, the state belongs to that entry and must stay.
     plan = app.plan()
     if (scope, name) not in {*plan.section(section), *plan.broken}:
         if section == "sensors":
@@ -155,7 +155,7 @@ def erase(app: AppContext, scope: str, section: str, name: str) -> bool:
 
 
 def runs_code(spec: AnySpec) -> bool:
-    """Whether it starts programs. A watcher's state folder holds only what the runtime has put there."""
+    """Whether the entry runs programs, which could write anything to its state folder."""
     return spec.section == "deliveries" or spec.config.reach().children
 
 
@@ -167,7 +167,7 @@ def clear_folder(app: AppContext, scope: str, section: str, name: str) -> None:
     """
     folder = app.home.entry_folder(scope, name, section)
     with suppress(FileNotFoundError):
-        # Moved first, since its script can make parts of it hard to delete.
+        # Rename it first, since its script may have made parts of it hard to delete.
         shutil.rmtree(folder.rename(f"{folder}.{os.urandom(4).hex()}"), ignore_errors=True)
 
 
@@ -183,13 +183,13 @@ def _drafted(app: AppContext, plan: Plan, proposal: Proposal, before: Proposal |
         approved=before.approved if before and same else "",
         refused=bool(before and same and before.refused),
     )
-    # A new approval clears the folder by itself.
-    afresh = not (known and before) or (not same and bool(before.approved or known.waiting))
-    return ProposalDraft(proposal, _spec(app, plan, proposal), afresh)
+    # An entry that needs approval for the first time has its folder cleared by `approvals.approve`.
+    clears_folder = not (known and before) or (not same and bool(before.approved or known.waiting))
+    return ProposalDraft(proposal, _spec(app, plan, proposal), clears_folder)
 
 
 def _with_allowance_applied(app: AppContext, plan: Plan, drafted: ProposalDraft) -> ProposalDraft:
-    """Approve what the user has allowed for the project. Each start outside the sandbox asks anew."""
+    """Approve a draft that the project's allowance covers. Leaving the sandbox is never covered."""
     proposal = drafted.proposal
     spec = drafted.spec
     if leaves_sandbox(spec):
@@ -198,7 +198,7 @@ def _with_allowance_applied(app: AppContext, plan: Plan, drafted: ProposalDraft)
         grants = Allowances(app.home).get(app.scope).added_to(plan.agents)
         if not ungranted(spec, proposal, grants):
             proposal = replace(proposal, approved=request_of(spec).approval_digest)
-            return ProposalDraft(proposal, _spec(app, plan, proposal), afresh=True)
+            return ProposalDraft(proposal, _spec(app, plan, proposal), clears_folder=True)
     if proposal == drafted.proposal:
         return drafted
     return replace(drafted, proposal=proposal, spec=_spec(app, plan, proposal))

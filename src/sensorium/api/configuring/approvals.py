@@ -1,4 +1,4 @@
-"""What agents ask for, as a person reads it, and that person's answer. No model can give the answer."""
+"""Shows agents' permission requests to a person, and stores the answer. No model can give the answer."""
 
 import json
 import math
@@ -28,12 +28,12 @@ from sensorium.system.files import read_regular
 from sensorium.system.wakeup import notify_processes
 
 _COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
-"""How programs start on Linux and macOS."""
+"""The magic numbers of executables on Linux and macOS."""
 
 
 @dataclass(frozen=True)
 class Request:
-    """An agent's sensor or delivery that waits for a person. Its texts have been through `visible`."""
+    """An agent's sensor or delivery that waits for approval. Its texts are escaped by `visible`."""
 
     name: str
     scope: str
@@ -41,7 +41,7 @@ class Request:
     kind: str
     settings: dict[str, Any]
     script: str
-    """The whole of its script, or of each script that its command names, under the file's name."""
+    """The full text of its script, or of each script that its command names, headed by the file's name."""
     asks: list[str]
     """Its permission requests. `approve --json` prints them under this name."""
     digest: str
@@ -86,7 +86,7 @@ def question(shown: Sequence[Request]) -> str:
 
 
 def requests(app: AppContext, *, everywhere: bool = False) -> list[Request]:
-    """What waits in this project. Outside any, and with `everywhere`, what waits in all of them."""
+    """The pending requests of this project. Outside a project, or with `everywhere`, those of all."""
     here = [spec for spec in _specs(app) if everywhere or app.scope in ("", spec.scope)]
     return [
         _request(app, spec)
@@ -96,7 +96,7 @@ def requests(app: AppContext, *, everywhere: bool = False) -> list[Request]:
 
 
 def named(app: AppContext, name: str) -> list[Request]:
-    """The requests of this name, refused ones too, with those of the sensors that its delivery names."""
+    """The requests of this name, even refused ones, and those of the sensors that its delivery names."""
     found = _named(app, name)
     names = {name, *(each for spec in found if spec.section == "deliveries" for each in spec.config.sensors)}
     return [
@@ -109,11 +109,11 @@ def named(app: AppContext, name: str) -> list[Request]:
 
 
 def approve(app: AppContext, name: str, digest: str, *, notify: bool = True) -> str:
-    """Let a request run, if it is still the one that was shown. Returns what else it waits for, if any.
+    """Approve a request, if it still has the digest that was shown. Returns what else it waits for.
 
-    Without `notify` the agent gets no signal about it, which is for a caller that tells the agent itself.
+    Pass `notify=False` if the caller tells the agent itself. The agent then gets no signal.
     """
-    spec = _as_shown(app, name, digest)
+    spec = _spec_with_digest(app, name, digest)
     if spec.approval is not Approval.GIVEN:
         if agents.runs_code(spec):
             agents.clear_folder(app, spec.scope, spec.section, name)
@@ -132,18 +132,18 @@ def allow_always(app: AppContext, request: Request) -> None:
 
 
 def refuse(app: AppContext, name: str, digest: str = "") -> None:
-    """Turn down the requests of this name or, if none waits, stop the agents' entries that have it.
+    """Refuse the pending requests of this name. If there are none, stop agents' entries of this name.
 
-    With a digest, only the request that was shown under it, in whichever project.
+    With a digest, refuse only the request that has it, in whichever project.
     """
-    found = [_as_shown(app, name, digest)] if digest else _named(app, name)
+    found = [_spec_with_digest(app, name, digest)] if digest else _named(app, name)
     for spec in [each for each in found if each.approval is Approval.PENDING] or found:
         _store_answer(app, spec, approved=False)
         _notify_agent(app, spec, "refused")
 
 
 def visible(text: str, keep: str = "") -> str:
-    """Spell out each character that could hide or reorder text, on a terminal or a page."""
+    """Escape each character that could hide or reorder text on a terminal or a page, as `<U+202E>`."""
     return "".join(c if c.isprintable() or c in keep else f"<U+{ord(c):04X}>" for c in text)
 
 
@@ -157,7 +157,7 @@ def _digest(spec: AnySpec) -> str:
     return agents.request_of(spec).approval_digest
 
 
-def _as_shown(app: AppContext, name: str, digest: str) -> AnySpec:
+def _spec_with_digest(app: AppContext, name: str, digest: str) -> AnySpec:
     spec = next((each for each in _specs(app) if (each.name, _digest(each)) == (name, digest)), None)
     if not spec:
         raise SensoriumError(f"what {name} asks for has changed since it was shown; look at it again")
@@ -188,7 +188,7 @@ def _request(app: AppContext, spec: AnySpec) -> Request:
         scope=spec.scope,
         section=spec.section,
         kind=spec.kind,
-        settings=_visible({key: value for key, value in spec.own.items() if key != copied}),
+        settings=_visible_values({key: value for key, value in spec.own.items() if key != copied}),
         script="\n".join(scripts),
         asks=[visible(ask) for ask in agents.request_of(spec).permission_requests],
         digest=_digest(spec),
@@ -217,11 +217,11 @@ def _text(file: Path) -> str:
     return visible(content.decode(errors="backslashreplace"), keep="\n\t")
 
 
-def _visible(value: Any) -> Any:
+def _visible_values(value: Any) -> Any:
     if isinstance(value, dict):
-        return {visible(key): _visible(item) for key, item in value.items()}
+        return {visible(key): _visible_values(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_visible(item) for item in value]
+        return [_visible_values(item) for item in value]
     return visible(value) if isinstance(value, str) else value
 
 

@@ -20,31 +20,33 @@ def attend_files(app: AppContext, *, user: bool = False) -> dict[Path, Path]:
     if app.project and not user:
         places[app.project.root / ".claude" / "attend.yaml"] = app.project.file
 
-    def has_news(source: Path, file: Path) -> bool:
+    def has_new_entries(source: Path, file: Path) -> bool:
         try:
-            return _joined(source, file) != read_text(file)[0]
+            return _merged(source, file) != read_text(file)[0]
         except SensoriumError:
-            return True  # Bringing it over says what is wrong.
+            return True  # Offer the import, which will report the error.
 
-    return {source: file for source, file in places.items() if source.is_file() and has_news(source, file)}
+    return {
+        source: file for source, file in places.items() if source.is_file() and has_new_entries(source, file)
+    }
 
 
-def first_step(app: AppContext) -> str:
-    """What to tell someone who has no sensor yet."""
+def getting_started_hint(app: AppContext) -> str:
+    """The suggestion to show a user who has no sensor yet."""
     if sources := attend_files(app):
         return f"`sensorium config init` brings over {' and '.join(map(str, sources))}"
     return "Try: sensorium add todo file=~/todo.md --user"
 
 
-def bring_over(app: AppContext, source: Path, file: Path) -> None:
-    """Copy an attend config, or add what the file lacks of it. A project's file is not trusted by that."""
+def import_config(app: AppContext, source: Path, file: Path) -> None:
+    """Import an attend config, adding only what `file` lacks. This does not trust a project's file."""
     scope = USER_SCOPE if file == app.home.config_file else app.scope
     with Trusts(app.home).editing(scope):
-        ScopeFile.of(app, scope).write(_joined(source, file))
+        ScopeFile.of(app, scope).write(_merged(source, file))
     notify_processes(app.home.run_dir)
 
 
-def _joined(source: Path, file: Path) -> str:
+def _merged(source: Path, file: Path) -> str:
     theirs, ours = read_text(source)[0] or "", read_text(file)[0]
     if ours is None:
         return theirs

@@ -1,4 +1,4 @@
-"""Operations on a config file as a whole: start one, lint it, and trust it."""
+"""Operations on a config file as a whole: create, lint and trust it."""
 
 import os
 from dataclasses import dataclass
@@ -30,8 +30,8 @@ sensors:
 
 
 @dataclass(frozen=True)
-class Trusted:
-    """What `trust` has pinned, and what is wrong in it."""
+class TrustResult:
+    """The result of `trust`: the entries whose files it has pinned, and the problems in the config."""
 
     file: Path
     entries: list[AnySpec]
@@ -39,7 +39,7 @@ class Trusted:
 
 
 def init(app: AppContext, *, user: bool) -> Path:
-    """Start a config file, which is trusted. It never overwrites."""
+    """Create a config file from the template, and trust it. An existing file is never overwritten."""
     file = ScopeFile.of(app, USER_SCOPE if user else app.scope)
     with Trusts(app.home).editing(file.scope) as record:
         if os.path.lexists(file.path):
@@ -52,7 +52,7 @@ def init(app: AppContext, *, user: bool) -> Path:
 
 
 def lint(app: AppContext) -> list[Problem]:
-    """What is wrong in the user's and the project's file as they are now, trusted or not.
+    """The problems in the user's and the project's file as they are now, trusted or not.
 
     Python modules that are not trusted are not imported, so their own settings go unchecked.
     """
@@ -79,7 +79,7 @@ def lint(app: AppContext) -> list[Problem]:
     return sorted(problems, key=lambda problem: (problem.scope, problem.line))
 
 
-def trust(app: AppContext) -> Trusted:
+def trust(app: AppContext) -> TrustResult:
     """Pin the project's file, and the scripts and modules that it names, as they are now."""
     project = _own_project(app)
     text = read_text(project.file)[0]
@@ -103,11 +103,11 @@ def trust(app: AppContext) -> Trusted:
         record.paths = {label: path for label, path in record.paths.items() if label in labels}
     notify_processes(app.home.run_dir)
     problems = combine(user, [resolved], with_notices=False).problems
-    return Trusted(project.file, entries, [p for p in problems if p.scope == project.scope])
+    return TrustResult(project.file, entries, [p for p in problems if p.scope == project.scope])
 
 
 def revoke(app: AppContext) -> Path:
-    """Forget the trust, which stops the project's sensors and deliveries."""
+    """Stop trusting the project's file, which stops its sensors and deliveries."""
     project = _own_project(app)
     with Trusts(app.home).editing(project.scope) as record:
         record.text = None

@@ -22,10 +22,10 @@ class AgentOptions:
     """Marks an edit as an agent's. Its entry is kept as a proposal, and never in a config file."""
 
     maker: str
-    """The conversation that asks."""
+    """The name of the conversation that makes the edit."""
     network: bool = False
     paths: Sequence[str] = ()
-    """With `network`, what its sandbox is to let through."""
+    """Paths outside the project that its sandbox should let it read."""
     worktree: str = ""
     """The project's folder in another checkout, if the conversation is working there."""
     expires: float | None = None
@@ -49,12 +49,12 @@ class Edit:
     agent: AgentOptions | None = None
 
 
-def with_changes(held: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def with_changes(current: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """An entry's settings after `Edit.settings` are applied to them."""
-    settings = dict(held)
+    settings = dict(current)
     for key, value in changes.items():
         outer, dot, inner = key.partition(".")
-        if dot and key not in held:
+        if dot and key not in current:
             mapping = settings.get(outer)
             key, value = (
                 outer,

@@ -1,4 +1,4 @@
-"""Drafts and saves a person's entry, on top of what its file holds now. It never widens trust."""
+"""Drafts and saves an edit of a person's config file. An edit never makes untrusted content trusted."""
 
 import os
 from collections.abc import Mapping
@@ -37,7 +37,7 @@ from sensorium.system.wakeup import notify_processes
 
 
 class NameTaken(InvalidEntry):
-    """`Mode.ADD` met another entry of the same name."""
+    """An edit with `Mode.ADD` found a different entry of the same name."""
 
     def __init__(self, name: str) -> None:
         super().__init__({"name": "there is a sensor of this name already"}, name)
@@ -48,13 +48,13 @@ class FileDraft:
     """A checked edit of a config file that is not saved yet."""
 
     edit: Edit
-    """The edit, with its paths as the file must give them."""
+    """The edit, with its relative paths rewritten to start at the config file's folder."""
     spec: AnySpec
 
 
 @dataclass(frozen=True)
-class HeldEntry:
-    """An entry as its file holds it now, valid or not."""
+class StoredEntry:
+    """An entry as it is written in its file now, valid or not."""
 
     kind: str
     """The entry's kind, or "" if its keys name none."""
@@ -63,8 +63,8 @@ class HeldEntry:
     """The entry's settings, including those inherited from the user's entry."""
 
 
-def held(app: AppContext, scope: str, name: str) -> HeldEntry:
-    """What an edit of this sensor starts from."""
+def stored_entry(app: AppContext, scope: str, name: str) -> StoredEntry:
+    """Read a sensor's entry from its file, as the starting point of an edit."""
     file, record, document = _open(app, scope)
     edit = Edit(name, {}, Mode.AMEND)
     entry = _entry_in(_edited(document, edit), file, edit)
@@ -72,14 +72,14 @@ def held(app: AppContext, scope: str, name: str) -> HeldEntry:
         entry = _resolver(app, document, record).with_base(entry)
     written = overlaid(entry.base.settings if entry.base else {}, entry.settings)
     with suppress(InvalidEntry):
-        return HeldEntry(_kind(entry, written), entry.settings, written)
-    return HeldEntry("", entry.settings, written)
+        return StoredEntry(_kind(entry, written), entry.settings, written)
+    return StoredEntry("", entry.settings, written)
 
 
 def draft(app: AppContext, scope: str, edit: Edit) -> FileDraft:
     """Check the entry as it would be in the scope's file, and write nothing. Raises `InvalidEntry`."""
     try:
-        # In the file it would take over that entry's state, and an agent's script would lose its sandbox.
+        # An entry under an agent's name would inherit its state, and run its script without a sandbox.
         if (
             scope
             and edit.mode is not Mode.AMEND
@@ -117,23 +117,23 @@ def save(app: AppContext, drafted: FileDraft) -> None:
 
 def _draft(app: AppContext, scope: str, edit: Edit) -> FileDraft:
     file, record, document = _open(app, scope)
-    if edit.mode is not Mode.AMEND:  # The PATH of someone who only edits need not find the entry's programs.
+    if edit.mode is not Mode.AMEND:  # An amended entry keeps the PATH that it was added with.
         record = replace(record, paths={}, path=os.environ.get("PATH"))
     resolver = _resolver(app, document, record)
     pins = record.pins.get(f"{edit.section}.{edit.name}", {})
     stale = {Path(code) for code, pin in pins.items() if digest(Path(code)) != pin}
 
-    # Whether its name is taken shows only once its paths are as the file would give them.
-    unplaced = replace(edit, mode=Mode.REPLACE) if edit.mode is Mode.ADD else edit
-    entry = resolver.with_base(_entry_in(_edited(document, unplaced), file, edit))
+    # Check for a name clash later, since comparing entries needs the rewritten paths.
+    without_clash_check = replace(edit, mode=Mode.REPLACE) if edit.mode is Mode.ADD else edit
+    entry = resolver.with_base(_entry_in(_edited(document, without_clash_check), file, edit))
     written, kind, folder = source_of(entry)
-    if kind == PYTHON:  # Before its import.
-        _refuse_stale(kind, stale.intersection(modules_of(written[kind], folder, Watched())))
+    if kind == PYTHON:  # Check the module before `class_of` imports it.
+        _refuse_changed_files(kind, stale.intersection(modules_of(written[kind], folder, Watched())))
     model = class_of(edit.section, kind, written, folder, Watched()).Config
-    edit = _with_placed_paths(edit, entry, model, _held_settings(document, edit), written)
+    edit = _with_rebased_paths(edit, entry, model, _stored_settings(document, edit), written)
 
     spec = resolver.spec(resolver.with_base(_entry_in(_edited(document, edit), file, edit)))
-    _refuse_stale(spec.kind, stale.intersection(spec.code))
+    _refuse_changed_files(spec.kind, stale.intersection(spec.code))
     return FileDraft(edit, spec)
 
 
@@ -159,7 +159,7 @@ def _kind(entry: Entry, written: Mapping[str, Any]) -> str:
     return entry.name if entry.author == "built-in" else kind_of(entry.section, written)
 
 
-def _held_settings(document: Document, edit: Edit) -> Any:
+def _stored_settings(document: Document, edit: Edit) -> Any:
     keys = keys_named(document, edit.section, edit.name)
     return (document.data[edit.section][keys[0]] if keys else None) or {}
 
@@ -168,7 +168,7 @@ def _edited(document: Document, edit: Edit) -> Document:
     section = edit.section
     name = edit.name
     keys = keys_named(document, section, name)
-    before = _held_settings(document, edit)
+    before = _stored_settings(document, edit)
     is_built_in = section == "sensors" and name in BUILT_IN_SENSORS
     if edit.mode is not Mode.AMEND:
         settings = with_changes({}, edit.settings)
@@ -182,16 +182,20 @@ def _edited(document: Document, edit: Edit) -> Document:
     elif not isinstance(before, dict):
         fault = "is not keys and values"
     else:
-        key = keys[0] if keys and "enabled" not in edit.settings else name  # `-name` would keep it off.
+        key = (
+            keys[0] if keys and "enabled" not in edit.settings else name
+        )  # The key `-name` would disable it.
         return with_entry(document, section, key, with_changes(before, edit.settings))
     line = document.line((section, *keys[:1]))
     raise BadInput(f"{document.file}:{line}: {section}.{name}: {fault}", fix="fix that in the file first")
 
 
-def _with_placed_paths(edit: Edit, entry: Entry, model: Any, before: Any, written: Mapping[str, Any]) -> Edit:
+def _with_rebased_paths(
+    edit: Edit, entry: Entry, model: Any, before: Any, written: Mapping[str, Any]
+) -> Edit:
     """Rewrite relative paths so that they mean the same in the config file as where they were typed."""
     typed_in = (edit.typed_in or Path.cwd()).resolve()
-    # Under a user sensor's name it would inherit that sensor's `cwd`.
+    # An entry that overrides a user's sensor inherits its `cwd`, which must then be replaced.
     if typed_in == entry.folder.resolve() and "cwd" not in written:
         return edit
 
@@ -207,7 +211,7 @@ def _with_placed_paths(edit: Edit, entry: Entry, model: Any, before: Any, writte
         # An edited path that was relative in the file keeps the same starting folder.
         settings |= {key: value for key, value in edit.settings.items() if is_relative(before.get(key))}
         return replace(edit, settings=settings)
-    sees_folder = entry.scope or not settings.get("sandbox")  # A user sensor's sandbox shows none.
+    sees_folder = entry.scope or not settings.get("sandbox")  # A user's sandbox has no project folder.
     command = settings.get(getattr(model, "COMMAND_FIELD", ""))
     if (
         command
@@ -219,7 +223,7 @@ def _with_placed_paths(edit: Edit, entry: Entry, model: Any, before: Any, writte
     return replace(edit, settings=settings)
 
 
-def _refuse_stale(kind: str, files: set[Path]) -> None:
+def _refuse_changed_files(kind: str, files: set[Path]) -> None:
     for file in files:
         raise InvalidEntry(
             {kind: f"{file} has changed since it was trusted; look it over and run `sensorium trust`"}

@@ -1,4 +1,4 @@
-"""Finds the sensor that a name means in the caller's project."""
+"""Finds the sensor that a name refers to in the caller's project."""
 
 from sensorium.api.context import AppContext
 from sensorium.config.plan import Plan, Problem, SensorSpec
@@ -30,14 +30,14 @@ def find(app: AppContext, name: str) -> SensorSpec:
 
 
 def find_valid(app: AppContext, name: str) -> SensorSpec:
-    """Like `find`, for a caller that tries out what the file says now."""
+    """Like `find`, but raises if the entry is invalid now, instead of using its last good version."""
     spec = find(app, name)
     refuse_invalid(app, app.plan(), name)
     return spec
 
 
 def refuse_invalid(app: AppContext, plan: Plan, name: str) -> None:
-    """Raise if the entry of this name is wrong, or may be in a file that cannot be read."""
+    """Raise if the entry of this name is invalid, or may be in a file that cannot be read."""
     for scope in dict.fromkeys((app.scope, USER_SCOPE)):
         spec = plan.sensors.get((scope, name))
         problems = [each for each in plan.problems if each.scope == scope]

@@ -1,4 +1,4 @@
-"""Takes entries out of config files. Stopping something needs no trust, and gives none."""
+"""Removes entries from config files. This works on an untrusted file too, and leaves it untrusted."""
 
 from collections.abc import Callable
 

@@ -31,7 +31,7 @@ class ScopeFile:
 
     @property
     def is_pinned(self) -> bool:
-        """Whether it is the file that a project's trust record is about."""
+        """Whether this is the project's own config file, the one that its trust record covers."""
         return bool(self.scope) and self.path == Project(Path(self.scope)).file
 
     def read(self) -> Document:
@@ -45,7 +45,7 @@ class ScopeFile:
         return not self.scope or (self.is_pinned and document.text == (record.text or ""))
 
     def read_trusted(self, record: Trust) -> Document:
-        """Like `read`, but refuses a text that an edit of ours would make trusted."""
+        """Like `read`, but refuses an untrusted file, since saving an edit would make all of it trusted."""
         document = self.read()
         if not (self.is_explicit or self.matches(record, document)):
             state = "has changed since it was trusted" if record.text else "is not trusted"
@@ -53,6 +53,6 @@ class ScopeFile:
         return document
 
     def write(self, text: str) -> None:
-        """Replace the file's text, in the encoding that it has."""
+        """Replace the file's text, keeping its encoding."""
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_whole(self.path, text.encode(read_text(self.path)[1]), mode=0o666 if self.scope else 0o600)

@@ -48,7 +48,7 @@ def read(spec: SensorSpec) -> ScriptText:
 
 
 def save(app: AppContext, spec: SensorSpec, text: str, version: str) -> None:
-    """Rewrite the script, unless someone else has since `version` was read."""
+    """Rewrite the script, unless the file has changed since `version` was read."""
     if (current := read(spec)).version != version:
         raise SensoriumError(
             f"{current.file} has changed since you opened it, and was left as it is; "
@@ -91,7 +91,7 @@ def try_text(app: AppContext, spec: SensorSpec, text: str) -> Trial:
 def with_new_file(edit: Edit, text: str, folder: Path, undo: ExitStack) -> Edit:
     """Write a new script beside the config in `folder`, and return the edit that names it.
 
-    It never goes over another file. `undo` is given the steps that take it away again.
+    It never overwrites a file. The steps that delete the new file again are pushed onto `undo`.
     """
     name = _file_name(edit.name, text, str(edit.settings.get(SCRIPT) or ""))
     file = folder / name
@@ -117,7 +117,7 @@ def _remove(remove: Callable[[], None]) -> None:
 
 
 def _file_name(sensor: str, text: str, typed: str) -> str:
-    """Where a new script goes, from its config's folder. Nothing is made outside `FOLDER`."""
+    """The path of a new script, relative to its config's folder. It is always inside `FOLDER`."""
     if not typed:
         shebang = text.partition("\n")[0] if text.startswith("#!") else "python"
         suffix = ".py" if "python" in shebang else ".sh" if shebang.rstrip().endswith("sh") else ""

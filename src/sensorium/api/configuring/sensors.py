@@ -40,20 +40,20 @@ def resume(app: AppContext, name: str) -> None:
 
 
 def remove(app: AppContext, name: str) -> list[str]:
-    """Take a sensor out of its file, erase its state and cancel its pending signals.
+    """Remove a sensor from its file, erase its state and cancel its pending signals.
 
-    Return the other nodes that still declare it, and on which it lives on.
+    Returns the other nodes that still declare it, where it keeps running.
     """
     try:
         spec = find(app, name)
         if spec.scope != declaring_scope(app, name):
-            raise NoSuchSensor(f"the project's {name} is not valid")  # It is meant, and not the user's.
+            raise NoSuchSensor(f"the project's {name} is not valid")  # Do not remove the user's instead.
     except NoSuchSensor:
         # An entry that does not validate, or one that was deleted by hand and left its state behind.
         scope = removal.erase_named(app, name)
         known = (each for each in (app.scope, USER_SCOPE) if SensorStore(app.journal).get(each, name))
         if scope is None and (scope := next(known, None)) is None:
-            if agents.erase(app, app.scope, "deliveries", name):  # No file has it, to be edited by hand.
+            if agents.erase(app, app.scope, "deliveries", name):  # An agent's delivery is in no file.
                 return []
             raise
     else:

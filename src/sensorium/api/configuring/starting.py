@@ -1,4 +1,4 @@
-"""Waits until sensors have started, so that nothing which happens next can escape them."""
+"""Waits until sensors have started, so that they miss nothing that happens after a command returns."""
 
 import time
 from collections.abc import Iterable

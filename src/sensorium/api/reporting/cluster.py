@@ -1,4 +1,4 @@
-"""What a shared journal says of its nodes: which are up, what each declares, and who holds which lease."""
+"""The nodes of a shared journal: which are up, what each declares, and who holds which lease."""
 
 from collections.abc import Iterator
 from typing import Any

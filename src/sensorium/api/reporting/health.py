@@ -1,4 +1,4 @@
-"""How the sensors and consumers are doing. This loads no config while the runtime has it loaded."""
+"""The status of sensors and consumers. While a runtime is up, its plan is used and no config is read."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -65,7 +65,7 @@ class SensorStatus:
     failures: int
     failure_rate: float
     quiet_exits: int
-    """Runs of a script that ended with status 1 and said nothing, which is no failure."""
+    """Runs of a script that exited with status 1 and printed nothing. These are not failures."""
     duplicates: int
     last_run: float | None
     last_reading: str
@@ -74,7 +74,7 @@ class SensorStatus:
     node: str = ""
     """The node that runs it. Empty on SQLite, and while nobody holds its lease."""
     leased: bool = False
-    """It has `run_on: any`."""
+    """It has `run_on: any`, so it runs on whichever node holds its lease."""
     remote: bool = False
     """Only other nodes declare it, so it cannot be changed from here."""
     muted_until: float | None = None
@@ -103,14 +103,14 @@ class SensorStatus:
 
 @dataclass(frozen=True)
 class ConsumerStatus:
-    """What one consumer is owed, and what it has spent."""
+    """One consumer's pending signals, and how much of its budget it has used."""
 
     name: str
     scope: str
     role: str
     active: bool
     pending: int
-    """All that it is owed, held and in flight too. Of new signals the next `MAX_COUNTED` count."""
+    """Undelivered signals, including held and in-flight ones. New ones count up to `MAX_COUNTED`."""
     inbox: int
     parked: int
     wakes: int
@@ -122,7 +122,7 @@ class ConsumerStatus:
     failing: bool = False
     """Its runs keep failing, or its breaker has tripped."""
     held: str = ""
-    """Why what is pending waits, with the time of the next wake."""
+    """Why its pending signals are held back, with the time of the next wake."""
     next_at: float | None = None
     """When the next wake or try can come, if something is pending and must wait."""
     wakeable: bool = True
@@ -161,7 +161,7 @@ class NodeStatus:
     """When it last renewed its leases."""
     sensors: list[str]
     deliveries: list[str]
-    """The names of those that it runs."""
+    """`sensors` and `deliveries` name those that this node runs."""
 
 
 @dataclass(frozen=True)
@@ -286,8 +286,8 @@ def _consumers(
         if row.role is not Role.DELIVERY:
             active = key in listening.get(row.node, ())
             if shown(row.node, row.scope) and (active or row.role in (Role.LISTENER, Role.AGENT)):
-                is_deaf = active and row.node == journal.node and key not in wakeable
-                yield replace(_consumer(app, row, active, "", now), wakeable=not is_deaf)
+                cannot_be_woken = active and row.node == journal.node and key not in wakeable
+                yield replace(_consumer(app, row, active, "", now), wakeable=not cannot_be_woken)
         elif key in deliveries:
             holder = cluster.holder(Work(DELIVERIES, *key))
             active = bool(holder) if journal.nodes.is_shared else running and not deliveries[key]
@@ -374,7 +374,7 @@ def _consumer(app: AppContext, row: ConsumerRow, active: bool, waiting: str, now
 
 
 def _oldest_hold(app: AppContext, row: ConsumerRow) -> str:
-    """Why a routing stage, such as quiet hours, keeps back the oldest of this consumer's held signals."""
+    """Why a routing stage, such as quiet hours, holds the oldest of this consumer's held signals."""
     consumers = ConsumerStore(app.journal)
     oldest = next(consumers.with_outcome(row.id, Outcome.HELD, page=1), None)
     for receipt in consumers.receipts([oldest.signal.sequence]) if oldest else ():

@@ -1,4 +1,4 @@
-"""What goes on running without an agent host, for `uninstall` to say."""
+"""Lists what keeps running after `sensorium uninstall` has disconnected an agent host."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _MAX_NAMES = 20
 
 
 def what_remains(app: AppContext) -> Iterator[str]:
-    """Sentences about the runtime, and about its sensors and deliveries by maker and project."""
+    """Lines about the runtime, and about its sensors and deliveries, grouped by author and project."""
     if not app.home.state.is_dir():
         return
     plan = app.loader.plan(everywhere=True)

@@ -14,12 +14,12 @@ from sensorium.sensing.commits import Run
 
 MAX_KEYS = 5
 MIN_GAP_SECONDS = 10.0
-"""A quicker restart leaves no gap."""
+"""A restart that takes less time than this leaves no gap in a line."""
 
 Point = tuple[float, float | None]
-"""A time and a level, which is None while the sensor cannot see or does not run.
+"""A time and a level. The level is None while the sensor fails or does not run.
 
-The level holds until the next step, since a run like the one before is not kept.
+A level holds until the next point, since a run that repeats the one before is not stored.
 """
 Band = tuple[float, tuple[float, float] | None]
 """A time, and the range that holds from then on."""
@@ -32,12 +32,12 @@ class Series:
     measure: str = ""
     """`magnitude`, `value` or `condition`; empty for a sensor that reports nothing with a level."""
     levels: dict[str, list[Point]] = field(default_factory=dict)
-    """By key, for the few that reported last."""
+    """The points of each key, for the `MAX_KEYS` keys that reported last."""
     threshold: list[Point] = field(default_factory=list)
     usual: dict[str, list[Band]] = field(default_factory=dict)
     """By key, the range that `unusual` expected."""
     refractory: dict[float, float] = field(default_factory=dict)
-    """When each period began, by when it ends."""
+    """Maps the end of each refractory period to its start."""
     fires: list[float] = field(default_factory=list)
     failures: list[float] = field(default_factory=list)
 
@@ -61,7 +61,7 @@ def series_of(runs: Sequence[Run]) -> Series:
 
 
 def wake_times(app: AppContext, runs: Sequence[Run]) -> list[float]:
-    """When consumers were told of what these runs fired, or that they failed."""
+    """The times at which consumers were woken for the signals and failures of these runs."""
     fired = [run for run in runs if run.error or any(decision.fired for decision in run.decisions)]
     receipts = ConsumerStore(app.journal).receipts([run.signals[-1] for run in fired if run.signals][-PAGE:])
     return sorted({each.time for each in receipts if each.outcome in (Outcome.TOLD, Outcome.COUNTED)})
@@ -81,7 +81,7 @@ def _add(series: Series, time: float, decision: Decision) -> None:
         series.refractory.setdefault(until, time)
     if level is None:
         return
-    if measure != series.measure:  # Only one fits on an axis, and the latest is what the sensor now reports.
+    if measure != series.measure:  # An axis shows one measure, so keep the latest.
         series.measure = measure
         series.levels = {}
         series.threshold = []
@@ -98,7 +98,7 @@ def _add(series: Series, time: float, decision: Decision) -> None:
 
 
 def _interrupt(series: Series, time: float) -> None:
-    """End each line at this time, because the sensor could not see or did not run."""
+    """End each line at this time, because the sensor failed or did not run."""
     lines: list[list[Any]] = [*series.levels.values(), *series.usual.values()]
     for steps in lines:
         if steps[-1][1] is not None:

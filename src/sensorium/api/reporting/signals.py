@@ -73,6 +73,6 @@ def timeline(
 
 
 def _source_named(app: AppContext, name: str) -> str:
-    """The source that lists show under this name: a sensor, a consumer, or a built-in one such as `emit`."""
+    """The source whose short name this is: a sensor, a consumer, or a built-in one such as `emit`."""
     sources = (sensor_source(name), f"/consumer/{name}", f"/{name}")
     return next((each for each in sources if app.journal.signals.newest(1, source=each)), sources[0])

@@ -21,7 +21,7 @@ def tail(
     follow: bool = False,
     warn: Callable[[str], None],
 ) -> Iterator[Line]:
-    """Records from `since` (epoch seconds) on, whose rule's `on` or event's type is among `types`."""
+    """Records from `since` (epoch seconds) on. `types` filters by the rule's `on` or the event's type."""
     event_types = {each for text in types for each in _event_types(text)}
     with closing(Reader(TriggerLog(home), warn)) as reader:
         while True:
@@ -35,7 +35,7 @@ def tail(
 
 
 def _event_types(text: str) -> list[str]:
-    """The event types that a type or pattern selects. A bare `*` names rules, so selects none."""
+    """The event types that a name or pattern selects. A bare `*` matches a rule's `on`, not a type."""
     selected = list(filter(Pattern(text).matches, EVENT_TYPES))
     if not selected and text != "*":
         hint = suggestion(text, EVENT_TYPES) or f"; write one of {', '.join(EVENT_TYPES)}"

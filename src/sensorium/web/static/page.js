@@ -3,7 +3,7 @@
 
 const address = new URL(location);
 if (address.searchParams.has("token")) {
-  // Unlike a cookie, this storage is shut to pages on other ports.
+  // Unlike a cookie, this storage cannot be read by pages on other ports.
   localStorage.setItem("token", address.searchParams.get("token"));
   address.searchParams.delete("token");
   history.replaceState(null, "", address);
@@ -36,7 +36,7 @@ function morph(old, fresh) {
   }
   let next = old.firstChild;
   for (const child of [...fresh.childNodes]) {
-    // Moving a node would take its focus, so those before its match go instead.
+    // Moving a node would drop its focus, so remove the nodes before its match instead.
     let match = next;
     while (match && !(child.id ? match.id === child.id : match.nodeName === child.nodeName || match.id)) {
       match = match.nextSibling;

@@ -1,4 +1,4 @@
-"""The consumers with agents' requests, one delivery's runs, and the buttons on both."""
+"""The list of consumers and approval requests, one delivery's page, and the buttons on both."""
 
 from starlette.responses import Response
 

@@ -68,9 +68,9 @@ def add_example(request: PageRequest) -> Response:
 
 
 def edit_form(request: PageRequest, name: str) -> Response:
-    """The form shows the entry as its file holds it now, so that a mistake in it can be put right."""
-    kind, held, is_agents = _stored_entry(request.app, name)
-    fields = forms.fields_of(kind, held.own, held.written)
+    """Show the entry as it is written in its file now, so that a mistake in it can be corrected."""
+    kind, stored, is_agents = _stored_entry(request.app, name)
+    fields = forms.fields_of(kind, stored.own, stored.written)
     return request.render(
         "form",
         kind=kind,
@@ -83,7 +83,7 @@ def edit_form(request: PageRequest, name: str) -> Response:
 
 
 def edit(request: PageRequest, name: str) -> Response:
-    """Only what differs from the form as it was shown is written, so the rest keeps its spelling."""
+    """Write only the fields that the user changed, so that the others keep their formatting."""
     check_scope(request, name)
     form = request.form
     kind = _stored_entry(request.app, name)[0]
@@ -121,17 +121,17 @@ def script(request: PageRequest, name: str) -> Response:
     return request.render("saved", script=scripts.read(spec), waiting=spec.waiting, state=next(states, ""))
 
 
-def _stored_entry(app: AppContext, name: str) -> tuple[kinds.Kind, entries.HeldEntry, bool]:
+def _stored_entry(app: AppContext, name: str) -> tuple[kinds.Kind, entries.StoredEntry, bool]:
     """A sensor's kind and settings, and whether an agent made it."""
     scope = declaring_scope(app, name)
     if (spec := app.plan().sensors.get((scope, name))) and spec.agent:
-        return kinds.kind(spec.kind), entries.HeldEntry(spec.kind, spec.own, spec.written), True
-    held = entries.held(app, scope, name)
-    return kinds.kind(held.kind or find(app, name).kind), held, False
+        return kinds.kind(spec.kind), entries.StoredEntry(spec.kind, spec.own, spec.written), True
+    stored = entries.stored_entry(app, scope, name)
+    return kinds.kind(stored.kind or find(app, name).kind), stored, False
 
 
 def _as_typed(file: Path) -> str:
-    """A path as it is given from the working folder."""
+    """A path as the user would type it in the working folder."""
     return os.path.relpath(file) if file.is_relative_to(Path.cwd()) else str(file)
 
 

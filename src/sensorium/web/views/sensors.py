@@ -1,4 +1,4 @@
-"""The first view, with its list of sensors; one sensor's page; and the buttons on both."""
+"""The home page with its list of sensors, one sensor's page, and the buttons on both."""
 
 from collections import Counter
 
@@ -30,7 +30,7 @@ _MAX_SPAN_SECONDS = 10**8
 
 
 def sensor_list(request: PageRequest) -> Response:
-    """A search or a later page shows the sensors alone, so that its results come first."""
+    """The home page. A search or a later page leaves out the incidents, so that its results come first."""
     app = request.app
     found = status(app)
     words = request.query.get("q", "").strip().lower()
@@ -127,7 +127,7 @@ def start_watching(app: AppContext) -> None:
 
 
 def check_scope(request: PageRequest, name: str) -> None:
-    """Refuse a button that was drawn for another sensor than the one that its name means by now."""
+    """Refuse a request if its name now refers to another scope's sensor than when the page was drawn."""
     shown = request.scope()
     if shown is not None and shown != declaring_scope(request.app, name):
         whose = "your own" if shown else "this project's"
