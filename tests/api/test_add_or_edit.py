@@ -1,9 +1,11 @@
 """An edit builds on what the file holds now, and `test` and `replay` refuse what it holds wrongly."""
 
+import re
+
 import pytest
 
 from sensorium.api.analysis.replay import replay_of
-from sensorium.api.configuring import entries, sensors
+from sensorium.api.configuring import sensors
 from sensorium.api.configuring.add_or_edit import add_or_edit
 from sensorium.api.configuring.edit import Edit, Mode
 from sensorium.api.configuring.lookup import find_valid
@@ -76,10 +78,9 @@ def test_turning_an_entry_on_keeps_its_lines(here):
     assert file.read_text() == BY_HAND
 
 
-def test_add_does_not_overwrite_an_entry_that_has_a_mistake(here):
+def test_add_does_not_overwrite_an_entry_that_has_a_mistake(cli, here):
     file = here.user(text := BY_HAND + "    threshold: x\n")
-    with pytest.raises(entries.NameTaken):
-        add_or_edit(here.app, Edit("s", {"heartbeat": 5}, user=True))
+    assert "there is a sensor 's' already" in cli("add", "s", "heartbeat=5", "--user", status=2).stderr
     assert file.read_text() == text
 
 
@@ -109,28 +110,27 @@ def test_test_and_replay_refuse_an_invalid_entry(here, was_running, mistake, cau
         list(replay_of(here.app).wakes([(0.0, "s", [Value(1)])]))
 
 
-def test_the_users_sensor_is_not_tried_in_place_of_the_projects_invalid_one(here):
+def test_the_users_sensor_is_not_tried_in_place_of_the_projects_invalid_one(cli, here):
     here.user(GOOD)
     here.trusted("sensors:\n  s: {above: high}\n")
-    with pytest.raises(SensoriumError, match=r"sensorium\.yaml:2: sensors\.s\.above"):
-        find_valid(here.app, "s")
+    assert "sensorium.yaml:2: sensors.s.above" in cli("test", "s", status=1).stderr
 
 
-def test_replay_refuses_a_wrong_governor_and_a_class_that_it_may_not_load(here):
+def test_replay_refuses_a_wrong_governor_and_a_class_that_it_may_not_load(cli, here):
     module = write(here.root / "mine.py", "from sensorium import Sensor\nclass Mine(Sensor): pass\n")
     here.trusted("sensors:\n  s: {python: 'mine:Mine', above: 5}\n")
     write(module, "changed")
-    with pytest.raises(SensoriumError, match="has changed since it was trusted"):
-        list(replay_of(here.app).wakes([(0.0, "s", [Value(1)])]))
+    recording = write(here.root / "readings.jsonl", '{"time": 1800000000, "sensor": "s", "value": 1}\n')
+    refusal = cli("replay", recording, status=1).stderr
+    assert re.search("settings of s cannot be read: .*has changed since it was trusted", refusal)
     here.user("governor: {max_per_hr: 1}")
-    with pytest.raises(SensoriumError, match="max_per_hr"):
-        replay_of(here.app)
+    assert re.search(r"needs this setting:\n.*max_per_hr", cli("replay", recording, status=1).stderr)
 
 
-def test_remove_takes_the_projects_invalid_entry_and_not_the_users_of_that_name(here):
+def test_remove_takes_the_projects_invalid_entry_and_not_the_users_of_that_name(cli, here):
     file = here.user(GOOD)
     here.trusted("sensors:\n  s: {above: high}\n")
-    sensors.remove(here.app, "s")
+    cli("remove", "s")
     assert (file.read_text(), here.file.read_text()) == (GOOD, "sensors:\n")
 
 

@@ -29,7 +29,11 @@ SCRIPT = "#!/bin/bash\necho '2|hello'\n"
 
 
 class AgentWorkspace(Workspace):
-    """A workspace in which a test makes entries as an agent does."""
+    """A workspace in which a test makes entries as an agent does, and answers as a person does."""
+
+    def __init__(self, root, cli):
+        super().__init__(root)
+        self.cli = cli
 
     def make(self, name="s", script=None, *, section="sensors", ask=None, **settings):
         proposal = Proposal(section=section, name=name, settings=settings, maker="chat", **(ask or {}))
@@ -44,16 +48,19 @@ class AgentWorkspace(Workspace):
             approvals.approve(self.app, request.name, request.digest)
 
     def waiting(self):
-        return [request.name for request in approvals.requests(self.app)]
+        return [request["name"] for request in self.requests()]
+
+    def requests(self):
+        return self.cli.json("approve")
 
 
 @pytest.fixture
-def workspace(project, monkeypatch):
+def workspace(cli, project, monkeypatch):
     """Nothing runs here: the test holds the runtime's lock, and a sandbox is taken to exist."""
     monkeypatch.setattr(sandbox, "available", lambda: True)
     subprocess.run([need_program("git"), "init", "-q"], check=True)
     write(project / ".gitignore", ".env\n")
-    made = AgentWorkspace(project)
+    made = AgentWorkspace(project, cli)
     lock = take_lock(made.home, "run")
     with made.app:
         yield made
@@ -105,7 +112,7 @@ def test_anything_more_waits_unless_the_user_config_grants_it(workspace, home, s
     Secrets(workspace.home).set("TOKEN", "hunter2")
     (workspace.root / "link.log").symlink_to(home / "elsewhere.log")
     assert "sensorium approve s" in workspace.make(**settings).waiting
-    assert ask in " ".join(approvals.requests(workspace.app)[0].asks)
+    assert ask in " ".join(workspace.requests()[0]["asks"])
     workspace.user(f"agents: {{{grant}}}")
     assert (workspace.spec("s").waiting, workspace.problems()) == ("", [])
     workspace.user("agents: {max_sensors: 50}")
@@ -170,7 +177,7 @@ def test_the_cap_counts_sensors_and_lets_one_be_replaced(workspace):
         workspace.make(name, log=name)
     with pytest.raises(SensoriumError, match="may keep 2 sensors"):
         workspace.make("c", log="c")
-    sensors.remove(workspace.app, "a")
+    workspace.cli("remove", "a")
     assert workspace.make("c", log="c")
 
 
@@ -197,18 +204,18 @@ def test_an_approval_grants_just_what_was_asked_and_any_change_asks_again(worksp
 
 def test_an_approval_is_refused_when_the_request_is_no_longer_the_one_shown(workspace):
     workspace.make(script=SCRIPT, ask={"network": True})
-    [shown] = approvals.requests(workspace.app)
+    [shown] = workspace.requests()
     workspace.make(script=SCRIPT + "id\n", ask={"network": True})
     with pytest.raises(SensoriumError, match="changed since it was shown"):
-        approvals.approve(workspace.app, "s", shown.digest)
+        approvals.approve(workspace.app, "s", shown["digest"])
     assert workspace.waiting() == ["s"]
 
 
 def test_a_request_hides_nothing(workspace):
     workspace.make(script="#!/bin/sh\r\nid\r\x1b[2K# \u202e é\n", note="a\nb", ask={"network": True})
-    [request] = approvals.requests(workspace.app)
-    assert request.script == "#!/bin/sh\nid<U+000D><U+001B>[2K# <U+202E> é\n"
-    assert request.settings == {"note": "a<U+000A>b"}
+    [request] = workspace.requests()
+    assert request["script"] == "#!/bin/sh\nid<U+000D><U+001B>[2K# <U+202E> é\n"
+    assert request["settings"] == {"note": "a<U+000A>b"}
 
 
 def test_a_script_that_is_named_is_copied_and_only_from_the_project(workspace, home):
@@ -239,7 +246,7 @@ def test_a_script_that_is_named_is_copied_and_only_from_the_project(workspace, h
 def test_a_script_that_a_command_names_is_shown_and_pinned(workspace, entry):
     write(workspace.root / "my check.sh", "echo one\n")
     workspace.make(**entry)
-    assert "my check.sh <==\necho one" in approvals.requests(workspace.app)[0].script
+    assert "my check.sh <==\necho one" in workspace.requests()[0]["script"]
     workspace.approve()
     [approved] = getattr(workspace.plan(), entry.get("section", "sensors")).values()
     write(workspace.root / "my check.sh", "echo two\n")
@@ -273,7 +280,7 @@ def test_state_folders_do_not_pass_between_approved_and_other_scripts(workspace,
     assert not left.exists()
     write(left, "token")
     if revoked:
-        approvals.refuse(workspace.app, "s")
+        workspace.cli("approve", "s", "--refuse")
     workspace.make(script=SCRIPT)
     assert not left.exists()
 
@@ -285,13 +292,13 @@ def test_the_projects_own_folders_are_not_on_its_path(workspace, monkeypatch):
 
 def test_a_refusal_stands_until_the_request_changes_and_the_agent_is_told(workspace):
     workspace.make(http="http://localhost:9/")
-    approvals.refuse(workspace.app, "s")
+    workspace.cli("approve", "s", "--refuse")
     assert "refused" in workspace.make(http="http://localhost:9/").waiting
     assert not workspace.waiting()
-    assert workspace.app.journal.signals.get(1).signal.summary == "a person refused the sensor s"
+    assert workspace.cli.json("show", 1)["summary"] == "a person refused the sensor s"
     workspace.approve()
     assert not workspace.spec("s").waiting
-    approvals.refuse(workspace.app, "s")
+    workspace.cli("approve", "s", "--refuse")
     assert workspace.spec("s").waiting
     assert workspace.make(http="http://localhost:9/other").approval is Approval.PENDING
 
@@ -309,7 +316,7 @@ def test_a_delivery_waits_and_a_looser_budget_is_never_granted_in_advance(worksp
     for governor in (False, {"max_per_day": 999}, {"base_cooldown": 0}):
         spec = workspace.deliver(webhook="http://localhost:9/", governor=governor)
         assert spec.approval is Approval.PENDING and "budget" in spec.agent.permission_requests[-1]
-    sensors.remove(workspace.app, "d")
+    workspace.cli("remove", "d")
     assert not workspace.plan().deliveries
 
 

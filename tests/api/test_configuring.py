@@ -9,7 +9,6 @@ from sensorium.api.configuring import scripts
 from sensorium.api.configuring.add_or_edit import add_or_edit
 from sensorium.api.configuring.edit import Edit, Mode
 from sensorium.api.configuring.entries import draft, save
-from sensorium.api.configuring.removal import erase, erase_named
 from sensorium.config.checking import InvalidEntry
 from sensorium.config.words import parse_settings
 from sensorium.model.errors import BadInput, SensoriumError
@@ -101,16 +100,16 @@ def test_relative_paths_keep_meaning_the_working_folder(here, monkeypatch):
     assert add(here, "c", "command=make test").config.cwd == here.root
 
 
-def test_a_bom_crlf_a_link_and_permissions_survive(here, tmp_path):
+def test_a_bom_crlf_a_link_and_permissions_survive(cli, here, tmp_path):
     before = "\ufeff# mine\r\nsensors:\r\n  a: {heartbeat: 5}\r\n".encode()
     real = write(tmp_path / "dotfiles" / "config.yaml", before)
     real.chmod(0o640)
     here.home.config.mkdir(parents=True)
     here.home.config_file.symlink_to(real)
-    spec = add(here, "b", "heartbeat=7", user=True)
+    add(here, "b", "heartbeat=7", user=True)
     assert real.read_bytes() == before + b"  b:\r\n    heartbeat: 7\r\n"
     assert here.names() == ["a", "b"]
-    erase(here.app, spec)
+    cli("remove", "b")
     assert here.names() == ["a"]
     assert (real.read_bytes(), real.stat().st_mode & 0o777) == (before, 0o640)
 
@@ -136,7 +135,7 @@ def test_a_file_that_is_untrusted_or_broken_is_left_alone(here):
     assert here.home.config_file.read_text() == "sensors: {" and here.names() == []
 
 
-def test_no_edit_of_ours_trusts_what_someone_else_changed(here):
+def test_no_edit_of_ours_trusts_what_someone_else_changed(cli, here):
     script = write(here.root / "a.sh", "true")
     here.trusted("sensors:\n  a: {script: a.sh}\n  b: {heartbeat: 5}\n")
     write(script, "evil")
@@ -145,7 +144,7 @@ def test_no_edit_of_ours_trusts_what_someone_else_changed(here):
     add(here, "c", "heartbeat=5")
     scripts.write(here.app, here.spec("a"), "evil, edited")
     write(here.file, here.file.read_text() + "  new: {command: evil}\n")
-    erase(here.app, here.spec("b"))
+    cli("remove", "b")
     assert here.names() == ["a", "c"] and here.spec("a").waiting
     assert "b:" not in here.file.read_text()
 
@@ -165,12 +164,12 @@ def test_a_draft_over_a_user_sensor_saves_only_its_own_keys(here):
     assert here.file.read_text() == "sensors:\n  a:\n    interval: 5\n"
 
 
-def test_erasing_a_built_in_a_broken_entry_and_nothing(here):
+def test_erasing_a_built_in_a_broken_entry_and_nothing(cli, here):
     here.user("sensors:\n  bad: {scirpt: x}\n")
-    erase(here.app, here.listened().sensors[here.scope, "git"])
-    assert erase_named(here.app, "peers") == here.scope
-    assert erase_named(here.app, "bad") == ""
-    assert erase_named(here.app, "bad") is None
+    for name in ("git", "peers", "bad"):
+        cli("remove", name)
+    assert here.home.config_file.read_text() == "sensors:\n"
+    assert "there is no sensor 'bad'" in cli("remove", "bad", status=1).stderr
     assert here.file.read_text() == "sensors:\n  -git:\n  -peers:\n"
     assert (here.listened().view(here.scope).off, here.problems()) == ({"git", "peers"}, [])
     add(here, "git", "interval=60")

@@ -10,7 +10,7 @@ from sensorium.cli import main
 from tests.cli_harness import Cli
 
 _SHORT = {
-    *("config", "trust", "kinds", "secret", "doctor", "replay", "tune", "triggers"),
+    *("config", "trust", "kinds", "secret", "doctor", "replay", "tune", "triggers", "approve"),
     *("status", "why", "show", "tail", "inbox", "emit", "pause", "resume", "remove", "retry"),
 }
 """The commands that run no sensor and set no signal handler."""

@@ -5,11 +5,9 @@ import subprocess
 
 import pytest
 
-from sensorium import Emit, Runtime, Sensor
+from sensorium import Change, Emit, Runtime, Sensor, Signal
 from sensorium.api.analysis.tune import parse_rate
 from sensorium.model.errors import BadInput
-from sensorium.model.readings import Change
-from sensorium.model.signals import Signal
 from sensorium.system.paths import Home
 from sensorium.testing import ManualClock
 from tests.cli_harness import SENSORIUM

@@ -82,6 +82,12 @@ def verify(monkeypatch):
     return verified
 
 
+def install(cli):
+    """Install the service, and return its file."""
+    first_line = cli("daemon", "install").stdout.splitlines()[0]
+    return Path(first_line.removeprefix("Installed and started "))
+
+
 @linux_only
 def test_install_and_uninstall_can_each_be_run_twice(cli, supervisor, unit, verify):
     for _ in range(2):
@@ -110,7 +116,7 @@ def test_install_and_uninstall_can_each_be_run_twice(cli, supervisor, unit, veri
 @linux_only
 def test_the_units_command_brings_up_this_homes_runtime(cli, tmp_path, home, monkeypatch):
     monkeypatch.setenv("SENSORIUM_HOME", str(tmp_path / "own home"))
-    lines = service.install(Home.find()).definition.splitlines()
+    lines = install(cli).read_text().splitlines()
     (argv,) = (shlex.split(line.partition(":")[2]) for line in lines if line.startswith("ExecStart="))
     env = dict(shlex.split(line)[0].split("=", 2)[1:] for line in lines if line.startswith("Environment="))
     running = cli.start(*argv[1:], executable=argv[0], cwd=home, env=env | {"HOME": str(home)})
@@ -124,7 +130,7 @@ def test_a_dry_run_prints_all_and_does_nothing(cli, supervisor, unit, home):
     printed = cli("daemon", "install", "--dry-run").stdout
     assert "Would run: systemctl --user restart sensorium.service" in printed
     assert (supervisor.calls(), list(home.iterdir())) == ([], [])
-    service.install(Home.find())
+    install(cli)
     assert unit.read_text() in printed
 
     supervisor.calls()
@@ -156,7 +162,7 @@ def test_a_service_that_failed_to_start_can_be_removed_with_no_manager(cli, supe
 
 
 @linux_only
-def test_the_unit_carries_the_homes_and_a_working_path_and_nothing_else(project, monkeypatch, verify):
+def test_the_unit_carries_the_homes_and_a_working_path_and_nothing_else(cli, project, monkeypatch, verify):
     given = {
         "PATH": f"{os.environ['PATH']}:.::node_modules/.bin:/usr/bin",
         "SENSORIUM_HOME": "here",
@@ -169,7 +175,7 @@ def test_the_unit_carries_the_homes_and_a_working_path_and_nothing_else(project,
     path = f"{os.environ['PATH']}:/usr/bin:/usr/local/bin:/bin:{Path(SENSORIUM).parent}"
     for name, value in given.items():
         monkeypatch.setenv(name, value)
-    file = service.install(Home.find()).service.file
+    file = install(cli)
     understood = verify(file)
     for line in (f"PATH={path}", f"SENSORIUM_HOME={project}/here", "XDG_DATA_HOME=/data"):
         assert f"Environment: {line}\n" in understood

@@ -10,14 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcp.types import ElicitResult, Implementation
 
-from sensorium.api.configuring import approvals
-from sensorium.api.context import AppContext
 from sensorium.config.secrets import Secrets
 from sensorium.daemon.lifetime import take_lock
 from sensorium.mcp import approval_form, dialogs, write_tools
 from sensorium.mcp.approval_form import ANSWER
 from sensorium.mcp.clients import CLAUDE_CODE, CODEX
-from sensorium.system.paths import Home, Project
+from sensorium.system.paths import Home
+from tests.cli.quick_cli import QuickCli
 from tests.config.workspace import write
 from tests.mcp.agent import agent_in, at_terminal, configure, summaries
 
@@ -66,8 +65,8 @@ def no_runtime(project, monkeypatch):
 
 
 def waiting(project):
-    with AppContext(Home.find(), Project(project)) as app:
-        return [request.name for request in approvals.requests(app)]
+    """The names that `sensorium approve` lists for this project."""
+    return [each["name"] for each in QuickCli(project).json("approve") if each["scope"] == str(project)]
 
 
 @BOTH_PROTOCOLS
