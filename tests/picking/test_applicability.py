@@ -195,7 +195,7 @@ def test_a_sensor_keeps_its_own_fields_that_are_named_like_shared_settings():
         depends_on: int = 3
 
     config = Config(id=7, select=["a b"], until="2031", above=5)
-    assert (config.id, config.shared("depends_on"), config.fires_once) == (7, None, False)
+    assert (config.id, config.shared_settings.depends_on, config.fires_once) == (7, [], False)
     verdict = PickingGate(config).feed([Value(6), Signal("thing.made")], 0)
     assert [signal.type for signal in verdict.signals] == ["condition.met", "thing.made"]
     assert {"id", "until", "per"} <= Config.model_json_schema()["properties"].keys()

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sensorium import Change, Document, Lines, Sensor, Signal, Value
-from sensorium.pipeline.pick.blindness import ITEMS_WITHOUT_FIELDS, UNREADABLE_RUNS
+from sensorium.pipeline.pick.stages.readability import ITEMS_WITHOUT_FIELDS, UNREADABLE_RUNS
 from tests.picking.timeline import DocumentSettings, FactSettings, LineSettings, Timeline
 
 
@@ -113,7 +113,7 @@ def test_an_item_is_new_when_it_first_passes_the_filter():
 
 
 def test_a_long_list_that_is_empty_for_a_poll_is_no_news(monkeypatch):
-    monkeypatch.setattr("sensorium.pipeline.pick.seen.REMEMBERED", 10)
+    monkeypatch.setattr("sensorium.pipeline.pick.stages.new_items.REMEMBERED", 10)
     timeline = Timeline(DocumentSettings(each=True))
     for items in (range(100), (), range(100)):
         assert timeline.feed(listing(*items)) == []

@@ -10,6 +10,7 @@ from typing import Any
 from sensorium.model.digests import digest
 from sensorium.model.errors import BadInput, SensoriumError
 from sensorium.model.text import Masker
+from sensorium.pipeline.pick.settings import own_fields
 from sensorium.sensing.instance import SensorInstance
 from sensorium.sensors.contract import Sensor
 from sensorium.sensors.kinds import SENSOR_KINDS
@@ -100,7 +101,7 @@ class InstanceFactory:
         unset = {
             field
             for field in _COUNTED_ONLY_WHEN_SET & fields.keys()
-            if config.shared(field) is not None or getattr(config, field) is None
+            if field not in own_fields(type(config)) or getattr(config, field) is None
             if getattr(config, field) == fields[field].get_default(call_default_factory=True)
         }
         return SensorInstance(

@@ -141,7 +141,7 @@ class SourceLoop:
     async def send(self, event: Any) -> None:
         """Return once the outcome of this event is synced to the journal, or raise `NotHandled`."""
         await self._submit(event)
-        await self._pipeline.synced()
+        await self._pipeline.commits.synced()
 
     async def _submit(self, event: Any) -> None:
         """Like `send`, but an outcome with no signal need only be safe from the death of this process."""
@@ -150,7 +150,7 @@ class SourceLoop:
             self._events.post(QueuedEvent(event, handled))
             succeeded = await handled
             await self._pipeline.stored()
-            if succeeded and not self._pipeline.fenced:
+            if succeeded and not self._pipeline.commits.fenced:
                 return
         raise NotHandled(f"sensor {self._instance.context.name} did not handle the event")
 
@@ -221,8 +221,8 @@ class SourceLoop:
             step = self._perform(result)
             # A polling sensor shows that it works by polling. Others may get no event for days.
             step.is_run = counts_as_run and not self._pace
-            if step.is_raw or self._pipeline.picks:
-                await self._caller.finishing(self._pipeline.sift(step))
+            if self._pipeline.needs_picking(step):
+                await self._caller.finishing(self._pipeline.prepare(step))
             self._record(step, is_first_run=not self._pace)
         self._schedule_poll()
         await self._report_start()
@@ -231,7 +231,7 @@ class SourceLoop:
         """Record a step, and return whether it reported a change."""
         if is_first_run and not self._has_run:
             self._has_run = True
-            self._pipeline.mark_started(self._source)
+            self._pipeline.startup.mark_run(self._source)
         readings = self._pipeline.record(step)
         if self._source and self._pipeline.states.has_ended(self._source):
             self._ending = True
@@ -250,8 +250,8 @@ class SourceLoop:
                 self._events.arrived.clear()
                 await self._events.arrived.wait()
                 continue
-            if self._pipeline.must_wait():
-                await self._pipeline.keep_up()
+            if self._pipeline.commits.must_wait():
+                await self._pipeline.commits.keep_up()
             queued = self._events.waiting.popleft()
             if queued.crash:
                 raise queued.crash
@@ -275,10 +275,10 @@ class SourceLoop:
             if intact is None or await self._caller.check_files(intact):
                 step = self._perform(await self._caller.call("handle_event", queued.event, self._state))
                 rest = step.retry_after
-                if step.is_raw or self._pipeline.picks:
-                    await self._caller.finishing(self._pipeline.sift(step))
-                if self._pipeline.must_wait():
-                    await self._pipeline.keep_up()
+                if self._pipeline.needs_picking(step):
+                    await self._caller.finishing(self._pipeline.prepare(step))
+                if self._pipeline.commits.must_wait():
+                    await self._pipeline.commits.keep_up()
                 changed = self._record(step, is_first_run=True)
         finally:
             if self._pace and queued.timer is _POLL:

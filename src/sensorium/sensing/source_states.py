@@ -26,6 +26,9 @@ class SourceStates:
         if not set(sources) <= set(ended):  # Else the whole sensor had retired, and has been started anew.
             self._ended = set(ended) & set(sources)
 
+    def __contains__(self, source: str) -> bool:
+        return source in (self._sources or [""])
+
     def get(self, source: str) -> str | None:
         return self._states.get(source)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from sensorium.model.material import Material
 from sensorium.model.signals import Signal
-from sensorium.pipeline.pick.sifted import Sifted
+from sensorium.pipeline.pick.run import PickRun
 
 
 @dataclass(slots=True)
@@ -18,7 +18,8 @@ class Step:
     materials: list[Material] = field(default_factory=list)
     is_raw: bool = False
     """Some of the material is lines or a document."""
-    sifted: Sifted | None = None
+    picking: PickRun | None = None
+    """Its way through the picking stages, if that began before the step was recorded."""
     notices: Sequence[Signal] = ()
     error: str = ""
     """Why the run failed. Its conditions and values are discarded."""

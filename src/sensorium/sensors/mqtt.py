@@ -27,7 +27,6 @@ from sensorium.model.records import load_record
 from sensorium.model.settings import Texts
 from sensorium.model.signals import Attention, Signal
 from sensorium.model.text import cut, one_line
-from sensorium.pipeline.pick.settings import LIMITS
 from sensorium.sensors.contract import Context, Sensor
 from sensorium.sensors.parts.endpoints import Endpoint, client_tls, connection_problem
 from sensorium.system.execution import Reach
@@ -117,9 +116,7 @@ class Mqtt(Sensor):
             return self
 
         def gives(self) -> Gives:
-            is_value = self.is_given("select", "extract") or (
-                self.is_given(*LIMITS) and not self.is_given("per")
-            )
+            is_value = self.select or self.extract or (self.has_numeric_limit() and not self.per)
             return Gives.LINES if is_value else Gives.FACTS
 
         def secret_names(self) -> set[str]:

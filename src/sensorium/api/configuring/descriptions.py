@@ -63,11 +63,11 @@ def wakes_when(spec: AnySpec) -> str:
 
 
 def _fires_at_first_sight(config: Any) -> bool:
-    return not (config.for_ or config.is_given("per", "unusual") or isinstance(config, LineSettings))
+    return not (config.for_ or config.usage().has("per", "unusual") or isinstance(config, LineSettings))
 
 
 def _events(config: Any, source: _Source) -> Iterator[str]:
-    if config.shared("each"):
+    if config.shared_settings.each:
         yield f"a new item{_filters(config)} appears in {_picked(config, source.value)}"
     elif _has_value(config, source):
         if not _limits(config):
@@ -79,40 +79,41 @@ def _events(config: Any, source: _Source) -> Iterator[str]:
 
 
 def _conditions(config: Any, source: _Source) -> Iterator[str]:
-    if _has_value(config, source) and not config.shared("each") and (limits := _limits(config)):
+    if _has_value(config, source) and not config.shared_settings.each and (limits := _limits(config)):
         yield f"{_value(config, source)} {limits}"
     if source.condition:
         yield source.condition
 
 
 def _has_value(config: Any, source: _Source) -> bool:
-    picks = config.is_given("select", "extract", "per", "above", "below", "unusual")
+    picks = config.usage().has("select", "extract", "per", "above", "below", "unusual")
     return bool(source.value or (source.item and picks))
 
 
 def _value(config: Any, source: _Source) -> str:
-    per = config.shared("per")
+    per = config.shared_settings.per
     whole = source.value or f"a {source.item}{_filters(config)}"
     if not per:
         return _picked(config, whole)
-    if source.value or config.is_given("select", "extract"):
+    if source.value or config.usage().has("select", "extract"):
         return f"the rise within {show_duration(per)} of {_picked(config, whole)}"
     return f"the count in {show_duration(per)} (one for each {source.item}{_filters(config)})"
 
 
 def _picked(config: Any, whole: str) -> str:
-    if css := config.shared("css"):
-        part = f"the attribute {_code(config.attr)}" if config.shared("attr") else "the text"
+    if css := config.shared_settings.css:
+        part = f"the attribute {_code(config.attr)}" if config.shared_settings.attr else "the text"
         whole = f"{part} of {_code(css)} in {whole}"
-    if select := config.shared("select"):
+    if select := config.shared_settings.select:
         whole = f"{_code(select)} of {whole}"
-    if extract := config.shared("extract"):
+    if extract := config.shared_settings.extract:
         whole = f"what {_code(extract.pattern)} finds in {whole}"
     return whole
 
 
 def _filters(config: Any) -> str:
-    match, exclude, where = map(config.shared, ("match", "exclude", "where"))
+    shared = config.shared_settings
+    match, exclude, where = shared.match, shared.exclude, shared.where
     tests = [f"matches {_code(match.pattern)}"] if match and not config.match_is_condition() else []
     tests += [f"does not match {_code(exclude.pattern)}"] if exclude else []
     tests += [f"passes {_code(where)}"] if where else []
@@ -126,9 +127,9 @@ def _limits(config: Any) -> str:
         tests.append(f"is between {above:.15g} and {below:.15g}")
     elif config.bounds:
         tests.append("is " + " or ".join(f"{side} {limit:.15g}" for side, limit in config.bounds.items()))
-    if unusual := config.shared("unusual"):
+    if unusual := config.shared_settings.unusual:
         tests.append(f"is {_UNUSUAL[unusual]} for what it has been so far")
-    if (match := config.shared("match")) and config.match_is_condition():
+    if (match := config.shared_settings.match) and config.match_is_condition():
         tests.append(f"matches {_code(match.pattern)}")
     return " or ".join(tests)
 
@@ -145,7 +146,7 @@ def _remarks(spec: AnySpec, conditions: list[str]) -> Iterator[str]:
         yield f"It counts as over once the value has passed {config.clear:.15g}."
     if config.cooldown:
         yield f"It fires at most every {show_duration(config.cooldown)}."
-    if causes := config.shared("depends_on"):
+    if causes := config.shared_settings.depends_on:
         yield f"It wakes nobody while {' or '.join(causes)} has a true condition."
     if isinstance(config, PollingSensor.Config):
         yield f"It polls every {show_duration(config.interval)}."

@@ -6,7 +6,7 @@ from typing import Any
 
 from sensorium.model.errors import BadInput
 from sensorium.model.text import one_line
-from sensorium.pipeline.pick.item_steps import Item, as_text
+from sensorium.pipeline.pick.items import Item, as_text
 
 MAX_LIST_ITEMS = 100_000
 

@@ -1,116 +1,139 @@
-"""Turns what a sensor hands over into readings for the gate.
+"""Runs the list of picking stages, which turns what a sensor hands over into readings for the gate.
 
-Material is first sifted by the steps that need no memory (`item_steps.py`). What is left passes the list in
-`stages.py`. The stages' memory is a set of rows, which are stored in one commit with the gate's.
+A run is taken through the list in up to three calls. `start` runs the stateless stages at its head, which
+parse and search, so the runtime may call it in a thread. `prepare` goes on to a stage that awaits. `finish`
+runs the rest. The stages' state is a set of rows, which are stored in one commit with the gate's.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
-from sensorium.model.errors import BadInput
-from sensorium.model.material import Material
-from sensorium.model.readings import Reading
+from sensorium.model.errors import explained
+from sensorium.model.material import Document, Lines, Material
+from sensorium.model.readings import Reading, Value
 from sensorium.model.text import Masker
-from sensorium.pipeline.pick.blindness import Blindness, Flags
-from sensorium.pipeline.pick.settings import LIMITS, PICKS, PickSettings
-from sensorium.pipeline.pick.sifted import Sifted
-from sensorium.pipeline.pick.sifting import Sifter
-from sensorium.pipeline.pick.stage import ROW_PREFIX, PickRun, rows_under
+from sensorium.pipeline.pick.items import Batch
+from sensorium.pipeline.pick.run import PickRun
+from sensorium.pipeline.pick.settings import PickSettings
+from sensorium.pipeline.pick.stage import AwaitingStage, PickStage, Setup
 from sensorium.pipeline.pick.stages import STAGES
+from sensorium.pipeline.pick.stages.events import EventStage
+from sensorium.pipeline.pick.stages.gate_rules import GateRule
+from sensorium.pipeline.pick.stages.readability import CheckReadable
 
-_FLAG = f"{ROW_PREFIX}flag:"
-_HAS_VALUES = "values"
-
-
-@dataclass(slots=True)
-class Picked:
-    """The readings that one run's material gave."""
-
-    readings: list[Reading]
-    error: str
-    """Why the sensor cannot see what it was asked to watch."""
+_QUICK_CHARS = 16_000
+_ITEM_COST = 200
+"""What one more line or reading costs the stateless stages, in characters of a document."""
 
 
 class Picker:
-    """One sensor's picking stages, with their memory."""
+    """The stages that one sensor uses, with their state."""
 
     def __init__(
         self,
-        settings: PickSettings,
+        config: PickSettings,
         saved: Mapping[str, Any],
         sources: Sequence[str] = (),
         *,
         tracing: bool = False,
     ) -> None:
         """`saved` is all that `take_changes` gave, merged. `sources` has the keys of a list of sources."""
-        self.is_needed = bool(sources) or settings.is_given(*PICKS, "match", "exclude", "where", "per")
-        """False if finished readings would all pass as they are."""
-        self._sifter = Sifter(settings, tracing=tracing)
-        self._stages = [
-            stage(settings, saved, sources) for stage in STAGES if stage.is_used(settings, sources)
+        usage = config.usage()
+        setup = Setup(config, config.shared_settings, usage, saved, sources)
+        stages = [
+            stage(setup) for stage in STAGES if stage.is_used(usage) and not issubclass(stage, GateRule)
         ]
-        self._flags = Flags(rows_under(saved, _FLAG))
-        can_fail = self.is_needed or settings.is_given(*LIMITS)
-        self._blindness = Blindness(settings, self._flags, can_fail=can_fail)
+        self._stages = stages
+        self._stateless_count = len(list(takewhile(_may_run_in_thread, stages)))
+        self._storing = [stage for stage in stages if stage.PREFIX]
+        self._readability = next(stage for stage in stages if isinstance(stage, CheckReadable))
+        self._tracing = tracing
+        self._last_documents: dict[str, tuple[Document, PickRun]] = {}
+        self._unsaved_rows: dict[str, Any | None] = {}
+        self.awaiting = [stage for stage in stages if isinstance(stage, AwaitingStage)]
+        """The stages to `prepare`, in order."""
+        self.is_needed = bool(sources) or config.picks_or_filters()
+        """False if finished readings would all pass as they are."""
 
-    def sift(self, materials: Sequence[Material], masker: Masker, source: str = "") -> Sifted:
-        """The first half of picking. It may run in a thread."""
-        has_values = _HAS_VALUES in self._flags
-        return self._sifter.sift(materials, masker, source, has_values, self._blindness.unseen_fields)
+    def start(self, materials: Sequence[Material], masker: Masker, source: str = "") -> PickRun:
+        """Begin a run. This changes nothing that is stored."""
+        only = materials[0] if len(materials) == 1 else None
+        last = self._last_documents.get(source)
+        if last and last[0] is only:  # The source found no change, so it need not be parsed again.
+            return replace(last[1], dropped={}, unsaved_rows={})
+        run = PickRun(list(materials), masker, source, trace={} if self._tracing else None)
+        self._readability.recall(run)
+        self._advance(run, self._stateless_count)
+        # A run that stopped earlier, to await, has open items, which the stages to come change in place.
+        if isinstance(only, Document) and self._stages[run.stages_done] is self._readability:
+            self._last_documents[source] = only, replace(run)
+        return run
 
     def may_be_slow(self, materials: Sequence[Material]) -> bool:
-        """Whether `sift` could take long enough to be worth a thread."""
-        return self._sifter.may_be_slow(materials)
+        """Whether `start` could take long enough to be worth a thread."""
+        size = _ITEM_COST * len(materials)
+        for material in materials:
+            if isinstance(material, Lines):
+                if self._reads_each_line(material):
+                    size += sum(map(len, material.entries)) + _ITEM_COST * len(material.entries)
+            elif isinstance(material, Document):
+                size += len(material.text)
+            elif isinstance(material, Value) and isinstance(material.value, str):
+                size += len(material.value)
+        return size > _QUICK_CHARS
 
-    async def prepare(self, sifted: Sifted) -> None:
-        """Let each stage await what it needs for this run, between the two halves."""
-        for stage in self._stages:
-            await stage.prepare(sifted)
+    async def prepare(self, run: PickRun, stage: AwaitingStage) -> None:
+        """Take a run as far as this stage, and let the stage await what it needs."""
+        self._advance(run, self._stages.index(stage))
+        # If a commit in the meantime stored an item as seen, a crash would lose it.
+        run.unsaved_rows |= self.take_changes()
+        try:
+            await stage.prepare(run.items, run)
+        except Exception as error:  # Whatever it was, the earlier stages will not pass these items again.
+            run.error = run.error or explained(error)
 
-    def finish(self, sifted: Sifted, now: float, source: str, since: float) -> Picked:
-        """The second half of picking: put what was sifted through the stages."""
-        error = self._blindness.judge(sifted, source)
-        has_first_value = sifted.has_values and self.is_needed and self._flags.add(_HAS_VALUES)
-        run = PickRun(sifted, source, since, now, has_first_value)
-        items: list[Any] = sifted.kept
-        for stage in self._stages:
-            stage.begin(run)
-            passed: list[Any] = []
-            for item in items:
-                if not isinstance(item, stage.TAKES):
-                    passed.append(item)
-                    continue
-                try:
-                    passed += stage.take(item, run)
-                except BadInput as unreadable:
-                    error = error or str(unreadable)
-            passed += stage.end(run)
-            items = passed
-        return Picked(items, error)
+    def finish(self, run: PickRun) -> None:
+        """Take a run through the remaining stages, after which its items are readings."""
+        self._advance(run, len(self._stages))
+        self._unsaved_rows |= run.unsaved_rows
 
     def is_blind(self, source: str) -> bool:
         """Whether it could not read its last lines, and no run has since shown that it can."""
-        return self._blindness.is_blind(source)
+        return self._readability.is_blind(source)
 
     @property
     def next_call(self) -> float | None:
         """When to call `due`, if no run comes before."""
-        return min((due for stage in self._stages if (due := stage.next_call) is not None), default=None)
+        return min((due for stage in self._storing if (due := stage.next_call) is not None), default=None)
 
     @property
     def latest_time(self) -> float:
-        """The latest time in what the stages remember."""
-        return max(stage.latest_time for stage in self._stages)
+        """The latest time in the stages' state."""
+        return max(stage.latest_time for stage in self._storing)
 
     def due(self, now: float) -> list[Reading]:
         """The readings that time alone has brought."""
-        return [reading for stage in self._stages for reading in stage.due(now)]
+        return [reading for stage in self._storing for reading in stage.due(now)]
 
     def take_changes(self) -> dict[str, Any | None]:
         """The rows that changed since the last take, with None for one to delete."""
-        changes: dict[str, Any | None] = {_FLAG + flag: True for flag in self._flags.take_new()}
-        for stage in self._stages:
+        changes, self._unsaved_rows = self._unsaved_rows, {}
+        for stage in self._storing:
             for name, row in stage.take_changes().items():
                 changes[stage.PREFIX + name] = row
         return changes
+
+    def _advance(self, run: PickRun, stop: int) -> None:
+        for stage in self._stages[run.stages_done : stop]:
+            run.items = stage.process(run.items, run)
+        run.stages_done = stop
+
+    def _reads_each_line(self, lines: Lines) -> bool:
+        batch = Batch(lines, None, can_be_values=True)
+        return any(isinstance(stage, EventStage) and stage.takes(batch) for stage in self._stages)
+
+
+def _may_run_in_thread(stage: PickStage) -> bool:
+    return stage.IS_STATELESS and not isinstance(stage, AwaitingStage)

@@ -1,6 +1,6 @@
 """The picking stages and the gate as one unit, which the runtime and `replay` both run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sensorium.model.digests import digest
@@ -9,11 +9,12 @@ from sensorium.model.material import Document, Lines, Material, PickedReadings
 from sensorium.model.readings import Reading
 from sensorium.model.text import Masker
 from sensorium.pipeline.gate import Gate, Verdict
-from sensorium.pipeline.pick.picker import Picked, Picker
-from sensorium.pipeline.pick.settings import PICKS, PickSettings
-from sensorium.pipeline.pick.sifted import Sifted
+from sensorium.pipeline.pick.picker import Picker
+from sensorium.pipeline.pick.run import PickRun
+from sensorium.pipeline.pick.settings import PickSettings
 from sensorium.pipeline.pick.stage import ROW_PREFIX, belongs_to
-from sensorium.pipeline.pick.stages import GroupLines
+from sensorium.pipeline.pick.stages import picking_settings
+from sensorium.pipeline.pick.stages.grouping import GroupLines
 
 TARGET_ROW = "aim"  # As release 0.1.0 stored it.
 QUESTION_ROW = "question"
@@ -97,20 +98,26 @@ class PickingGate:
         are_finished = not self.picker.is_needed and _RAW_TYPES.isdisjoint(map(type, materials))
         if are_finished or type(materials) is PickedReadings:
             return self.judge(materials, now)  # type: ignore[arg-type]
-        picked = self.pick(self.picker.sift(materials, _NO_SECRETS), now)
+        run = self.picker.start(materials, _NO_SECRETS)
+        readings = self.pick(run, now)
         if not self._is_saved:
             self.picker.take_changes()
-        verdict = self.judge(picked.readings, now)
-        if picked.error:
-            verdict.unjudged.append(picked.error)
+        verdict = self.judge(readings, now)
+        if run.error:
+            verdict.unjudged.append(run.error)
         return verdict
 
-    def pick(self, sifted: Sifted, now: float, source: str = "", since: float | None = None) -> Picked:
+    async def prepare(self, run: PickRun, clock: Callable[[], float], since: float | None = None) -> None:
+        """Let the stages that await do so, between `picker.start` and `pick`."""
+        for stage in self.picker.awaiting:
+            self._set_time(run, clock(), since)
+            await self.picker.prepare(run, stage)
+
+    def pick(self, run: PickRun, now: float, since: float | None = None) -> Sequence[Reading]:
         """Finish picking, for `judge`. `since` is the start of the downtime in which this run's news came."""
-        self.picker_used = True
-        downtime = 0.0 if since is None else max(now - since, 0.0)
-        now = self._time.advance(now)
-        return self.picker.finish(sifted, now, source, now - downtime)
+        self._set_time(run, now, since)
+        self.picker.finish(run)
+        return run.items
 
     def due(self, now: float) -> Sequence[Reading]:
         """The counts that time alone has changed, for `judge`."""
@@ -153,6 +160,11 @@ class PickingGate:
             self._changes = {}
         return changes | self.picker.take_changes() if self.picker_used else changes
 
+    def _set_time(self, run: PickRun, now: float, since: float | None) -> None:
+        self.picker_used = True
+        run.now = self._time.advance(now)
+        run.since = run.now if since is None else run.now - max(now - since, 0.0)
+
     def _in_wall_time(self, verdict: Verdict) -> Verdict:
         if self._time.offset:
             to_wall = self._time.to_wall
@@ -171,14 +183,15 @@ class PickingGate:
 
 def _question(settings: PickSettings, sources: Sequence[str]) -> dict[str, Any]:
     """What is asked about the target. Only settings in use count, so that a new setting changes nothing."""
+    usage = settings.usage()
 
     def digest_of(*names: str) -> str:
-        given = {name: settings.shared(name) for name in names if settings.is_given(name)}
+        given = {name: getattr(settings, name) for name in usage.settings.intersection(names)}
         return digest({name: getattr(value, "pattern", value) for name, value in given.items()})
 
-    filters = [] if settings.match_is_condition() else ["match"]
+    picks = picking_settings() - {"match"} if usage.match_is_condition else picking_settings()
     return {
-        "picks": digest_of(*PICKS, *filters, "exclude", "where", "per"),
+        "picks": digest_of(*picks),
         "limits": digest_of("above", "below", "match", "until"),
         "sources": list(sources),
     }

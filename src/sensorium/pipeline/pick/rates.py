@@ -47,12 +47,13 @@ class Rates:
 
     def __init__(self, settings: "PickSettings", saved: dict[str, Any]) -> None:
         self._settings = settings
-        self._length: float = settings.shared("per")
+        usage = settings.usage()
+        self._length = settings.per or 0.0
         self._is_polled = isinstance(settings, PaceSettings)
-        self._noun = "lines" if Gives.LINES in settings.gives() else "events"
-        if settings.is_given("match", "exclude", "where"):
+        self._noun = "lines" if Gives.LINES in usage.gives else "events"
+        if usage.has("match", "exclude", "where"):
             self._noun = f"matching {self._noun}"
-        self._is_sampled = settings.is_given("unusual")
+        self._is_sampled = usage.has("unusual")
         self._windows = {key: load_record(_Window, state) for key, state in saved.items()}
         self._due: dict[str, float] = {}
         self._fresh: dict[str, None] = {}

@@ -14,14 +14,29 @@ from sensorium.model.regexes import Regex
 from sensorium.model.settings import Duration
 from sensorium.model.text import cut
 from sensorium.pipeline.gate.settings import GateSettings
-from sensorium.pipeline.pick.applicability import ineffective, never_effective
 from sensorium.pipeline.pick.expressions import check_expression, check_test
 from sensorium.pipeline.pick.markup import check_selector
+from sensorium.pipeline.pick.stage import LIMITS, Usage
+from sensorium.pipeline.pick.stages import never_effective, picking_settings, refusals, settings_taking
 
-PICKS = ("css", "attr", "select", "extract", "each", "id")
-LIMITS = ("above", "below", "unusual")
-YIELDING = frozenset({*PICKS, "match", "exclude", "where", "per", "until", "unusual", "depends_on"})
-"""A `Config` that declares a field with one of these names keeps it for itself, and shares nothing by it."""
+_CONTENT = Gives.DOCUMENTS | Gives.VALUES
+_TUNING = frozenset(
+    [
+        "attention",
+        "threshold",
+        "trigger",
+        "above",
+        "below",
+        "clear",
+        "for_",
+        "cooldown",
+        "once",
+        "habituation",
+        "engagement",
+    ]
+)
+"""A kind that declares one of these again gives it another default. Any other shared name becomes its own,
+so a new shared setting never breaks a plug-in that has one by the same name."""
 
 
 def _check_css(css: str) -> str:
@@ -91,38 +106,52 @@ class PickSettings(GateSettings):
         return self.model_copy(update=defaults) if defaults else self
 
     def shared(self, name: str) -> Any:
-        """A shared setting's value, or None if the kind has a field of its own by that name."""
-        return None if name in own_fields(type(self)) else getattr(self, name, None)
+        return getattr(self.shared_settings, name, None)
 
     def is_given(self, *names: str) -> bool:
-        """Whether any of these shared settings, all of which are off by default, is set."""
-        return any((value := self.shared(name)) is not None and value is not False for name in names)
+        return self.usage().has(*names)
+
+    def usage(self) -> Usage:
+        return Usage(self.gives(), self._names_in_use())
+
+    def picks_or_filters(self) -> bool:
+        """Whether a setting of any stage before the gate is in use."""
+        return not self._names_in_use().isdisjoint(picking_settings())
+
+    def has_numeric_limit(self) -> bool:
+        return not self._names_in_use().isdisjoint(LIMITS)
 
     def asks_for_content(self) -> bool:
         """Whether a setting picks from or compares what was read, for a kind that could tell up or down."""
-        return self.is_given(*PICKS, *LIMITS, "match", "per")
+        return not self._names_in_use().isdisjoint(settings_taking(_CONTENT))
 
     @property
     def fires_once(self) -> bool:
-        return self.once or self.is_given("until")
+        return self.once or self.shared_settings.until is not None
 
     def match_is_condition(self) -> bool:
         """Whether `match` tests values. Otherwise it chooses among lines and facts."""
-        return bool(self.gives() & (Gives.VALUES | Gives.DOCUMENTS)) and not self.is_given("each", "per")
+        return self.usage().match_is_condition
 
     def for_gate(self) -> Self:
-        """These settings without what the gate would misread: a filter, or a field of the kind's own."""
-        names = own_fields(type(self)) | (set() if self.match_is_condition() else {"match"})
-        defaults = {name: field.default for name, field in GateSettings.model_fields.items() if name in names}
-        return self.model_copy(update=defaults) if defaults else self
+        """The shared settings, less a `match` that filters, which the gate would take for a condition."""
+        shared = self.shared_settings
+        if shared.match is None or self.match_is_condition():
+            return shared
+        return shared.model_copy(update={"match": None})
 
     def picked_name(self, origin: str, key: str | None = None) -> str:
         """Name a picked value for a signal: what was picked, and from where."""
-        what = self.shared("select") or self.shared("css") or ""
-        if extract := self.shared("extract"):
-            what = what or extract.pattern
+        shared = self.shared_settings
+        what = shared.select or shared.css or (shared.extract.pattern if shared.extract else "")
         origin = origin or self.measured(key)
         return (" at " if "://" in origin else " in ").join(cut(part, 80) for part in (what, origin) if part)
+
+    def _names_in_use(self) -> frozenset[str]:
+        """Of the shared settings that are off by default, those that are on."""
+        values = vars(self)
+        names = _off_by_default(type(self))
+        return frozenset(name for name in names if values[name] is not None and values[name] is not False)
 
     @model_validator(mode="after")
     def _refuse_what_has_no_effect(self) -> Self:
@@ -147,7 +176,7 @@ class PickSettings(GateSettings):
         )
         if not given:
             return {}
-        causes = dict(ineffective(gives, frozenset(given)))
+        causes = dict(refusals(Usage(gives, self._names_in_use().union(given))))
         if not self.UNTIL:
             causes["until"] = "applies only to `http` and `command`; use once: true to retire after a fire"
         elif self.until != self.UNTIL:
@@ -186,6 +215,14 @@ def _key(model: type[PickSettings], name: str) -> str:
 
 
 @cache
+def _off_by_default(model: type[PickSettings]) -> tuple[str, ...]:
+    """The names of a kind's shared settings that do nothing until they are set."""
+    fields = PickSettings.model_fields.items()
+    names = (name for name, field in fields if field.default is None or field.default is False)
+    return tuple(name for name in names if name not in own_fields(model))
+
+
+@cache
 def _defaults_behind_own_fields(model: type[PickSettings]) -> dict[str, Any]:
     """For each of a kind's own fields, the default of the shared setting with that name."""
     bases = [cls for cls in model.__mro__ if issubclass(cls, PickSettings)]
@@ -198,7 +235,8 @@ def _defaults_behind_own_fields(model: type[PickSettings]) -> dict[str, Any]:
 
 @cache
 def own_fields(model: type[PickSettings]) -> frozenset[str]:
-    """The names in `YIELDING` that a subclass has declared again, or taken as an alias."""
+    """The shared names that a kind has made its own, by declaring them again or using them as aliases."""
+    names = {*PickSettings.model_fields, "depends_on"} - _TUNING
     declared = [name for cls in model.__mro__ for name in inspect.get_annotations(cls)]
     declared += [field.alias for field in model.model_fields.values() if field.alias]
-    return frozenset(name for name in YIELDING if declared.count(name) > (name in model.model_fields))
+    return frozenset(name for name in names if declared.count(name) > (name in model.model_fields))

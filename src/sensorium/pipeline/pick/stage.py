@@ -1,70 +1,125 @@
-"""The interface of a picking stage."""
+"""The interface of a picking stage: what it declares about itself, and how it is run."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from sensorium.model.material import Gives
 from sensorium.model.readings import Reading
-from sensorium.pipeline.pick.sifted import Sifted
+from sensorium.pipeline.pick.run import PickRun
 
 if TYPE_CHECKING:
     from sensorium.pipeline.pick.settings import PickSettings
 
 ROW_PREFIX = "pick:"
+EVENTS = Gives.LINES | Gives.FACTS
+LIMITS = ("above", "below", "unusual")
 
 _SEPARATOR = ": "
+_NOUNS = {
+    Gives.CHANGES: "changes",
+    Gives.CONDITIONS: "conditions",
+    Gives.VALUES: "values",
+    Gives.FACTS: "facts",
+    Gives.LINES: "lines",
+    Gives.DOCUMENTS: "a text",
+}
 
 
-class PickRun(NamedTuple):
-    """What every stage may know about the run whose items it gets."""
+class Usage(NamedTuple):
+    """What a kind hands over, and the names of the shared settings in use. That decides which stages run."""
 
-    sifted: Sifted
-    source: str
-    """The key of its source, where the sensor has a list of them."""
-    since: float
-    """The start of the downtime in which the items came, or else `now`."""
-    now: float
-    has_first_value: bool
-    """This run is the first to show that the sensor gives values."""
+    gives: Gives
+    settings: frozenset[str]
+
+    def has(self, *names: str) -> bool:
+        """Whether any of these settings is in use."""
+        return not self.settings.isdisjoint(names)
+
+    @property
+    def splits_lists(self) -> bool:
+        return "each" in self.settings and Gives.DOCUMENTS in self.gives
+
+    @property
+    def has_events(self) -> bool:
+        """Whether there are lines or facts, from the kind itself or from its lists."""
+        return bool(self.gives & EVENTS) or self.splits_lists
+
+    @property
+    def match_is_condition(self) -> bool:
+        """Whether `match` tests values. Otherwise it chooses among lines and facts."""
+        has_values = bool(self.gives & (Gives.VALUES | Gives.DOCUMENTS))
+        return has_values and not (self.splits_lists or self.has("per"))
+
+
+class Setup(NamedTuple):
+    """What the stages of one sensor are built from."""
+
+    config: "PickSettings"
+    """The kind's settings, for what it declares, such as `TEXT_FIELDS` and `measured`."""
+    settings: "PickSettings"
+    """Its `shared_settings`, for their values."""
+    usage: Usage
+    saved: Mapping[str, Any]
+    """The stored rows of all stages."""
+    sources: Sequence[str]
+    """The keys of a list of sources."""
 
 
 class PickStage:
-    """One stage between sifting and the gate. It gets a run's items in order, and may remember them."""
+    """One stage between a sensor and the gate.
 
-    TAKES: ClassVar[tuple[type, ...]] = ()
-    """The types of item that `take` gets. Others pass unchanged."""
+    The class declares its settings, and the forms that it takes and gives. A setting is refused unless one
+    of its stages gets a form that it takes. An instance serves one sensor, and gets its runs in order.
+    """
+
+    NAME: ClassVar[str] = ""
+    """What `sensorium test` and `why` call it."""
+    SETTINGS: ClassVar[tuple[str, ...]] = ()
+    TAKES: ClassVar[Gives] = Gives.NOTHING
+    GIVES: ClassVar[Gives] = Gives.NOTHING
+    """What it turns the forms that it takes into, if it changes them."""
+    APPLIES_TO: ClassVar[str] = ""
+    """`TAKES` in words, for a refusal."""
+    IS_STATELESS: ClassVar[bool] = False
+    """It needs no time and stores nothing, so it may run in a thread."""
     PREFIX: ClassVar[str] = ""
-    """What the names of its stored rows start with."""
+    """What the names of its stored rows start with, if it has any."""
 
-    def __init__(self, settings: "PickSettings", saved: Mapping[str, Any], sources: Sequence[str]) -> None:
-        """`saved` has the rows of all stages. `sources` has the keys of a list of sources."""
+    @classmethod
+    def is_used(cls, usage: Usage) -> bool:
+        return not cls.SETTINGS or usage.has(*cls.SETTINGS)
 
-    @staticmethod
-    def is_used(settings: "PickSettings", sources: Sequence[str]) -> bool:
-        return True
+    @classmethod
+    def gives(cls, forms: Gives, usage: Usage) -> Gives:
+        """The forms that leave it, when it is used and takes some of those that reach it."""
+        return forms & ~cls.TAKES | cls.GIVES if cls.GIVES else forms
 
-    @staticmethod
-    def gives(forms: Gives, given: Collection[str]) -> Gives:
-        """The forms that leave it, from those that reach it and the names of the settings in use."""
-        return forms
+    @classmethod
+    def conflicts(cls, usage: Usage) -> Mapping[str, str]:
+        """By setting, why it does not go with the others in use."""
+        return {}
 
-    async def prepare(self, sifted: Sifted) -> None:
-        """Await what `take` will need. Only this source waits, and nothing of the run is stored yet.
+    @classmethod
+    def refusal(cls, forms: Gives, usage: Usage) -> str:
+        """Why its settings have no effect when only these forms reach it."""
+        nouns = " and ".join(_NOUNS[form] for form in forms) or "nothing"
+        advice = cls.advice(forms, usage) or "leave it out"
+        return f"applies only to {cls.APPLIES_TO}, and this sensor gives {nouns}; {advice}"
 
-        `replay` has no event loop and skips this, so `take` must also work without it.
-        """
+    @classmethod
+    def advice(cls, forms: Gives, usage: Usage) -> str:
+        """What the user could set instead, for `refusal`."""
+        return ""
 
-    def begin(self, run: PickRun) -> None:
-        """Called before a run's first item."""
+    def __init__(self, setup: Setup) -> None:
+        self.config = setup.config
+        self.settings = setup.settings
+        self.usage = setup.usage
 
-    def take(self, item: Any, run: PickRun) -> Iterable[Any]:
-        """The items that go on in place of this one. Raise `BadInput` if it cannot be read."""
-        return (item,)
-
-    def end(self, run: PickRun) -> Iterable[Any]:
-        """The items to add after a run's last one."""
-        return ()
+    def process(self, items: list[Any], run: PickRun) -> list[Any]:
+        """The items that go on, among them any that it does not take. It must not alter the list itself."""
+        return items
 
     @property
     def next_call(self) -> float | None:
@@ -83,6 +138,18 @@ class PickStage:
     def take_changes(self) -> Mapping[str, Any | None]:
         """Its rows that changed since the last take, without `PREFIX`, and with None for one to delete."""
         return {}
+
+
+class AwaitingStage(PickStage):
+    """A stage that awaits something, such as a model's answer. It may stand anywhere in the list."""
+
+    async def prepare(self, items: list[Any], run: PickRun) -> None:
+        """Await what `process` will need for these items, which are those that the earlier stages left.
+
+        Only this source waits, and nothing of the run is stored meanwhile. If this raises, the run counts as
+        failed but goes on. `replay` has no event loop and skips this, so `process` must work without it.
+        """
+        raise NotImplementedError
 
 
 def rows_under(saved: Mapping[str, Any], prefix: str) -> dict[str, Any]:

@@ -15,7 +15,6 @@ from sensorium.model.signals import Attention, Signal
 from sensorium.model.text import as_displayed, cut, ends_lines_with_return, one_line
 from sensorium.pipeline.logs.decoding import Encoding, after_last, returns_as_newlines
 from sensorium.pipeline.logs.entries import Split, split_entries
-from sensorium.pipeline.pick.settings import LIMITS
 from sensorium.sensors.contract import Context, Sensor
 from sensorium.system.clock import EARLY
 
@@ -53,10 +52,10 @@ class LineSettings(Sensor.Config):
         return self
 
     def asks_for_lines(self) -> bool:
-        return self.asks_for_content() or self.is_given("exclude", "where")
+        return self.asks_for_content() or self.picks_or_filters()
 
     def lines_are_values(self) -> bool:
-        return self.is_given("select", "extract") or (self.is_given(*LIMITS) and not self.per)
+        return bool(self.select or self.extract) or (self.has_numeric_limit() and not self.per)
 
     def reports_lines(self) -> bool:
         return self.asks_for_lines() or not self.silent_for

@@ -1,10 +1,15 @@
-"""Which items of a list, and which facts, a sensor has had before."""
+"""The stage that drops the items of a list, and the facts, that a sensor has had before."""
 
 from collections import OrderedDict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 from sensorium.model.digests import digest
+from sensorium.model.readings import Value
+from sensorium.pipeline.pick.items import Listing, Occurrence
+from sensorium.pipeline.pick.run import PickRun
+from sensorium.pipeline.pick.stage import ROW_PREFIX, PickStage, Setup, joined_key, rows_under
 
 REMEMBERED = 10_000
 """How many identities are remembered for a list, or twice its length if that is more."""
@@ -13,7 +18,38 @@ _LISTED = ""
 """Stands among a list's identities once it has been read, even if it was empty."""
 
 
-class Seen:
+class KeepNew(PickStage):
+    """Keeps the items of a list that are new. A fact with an id is counted, or gives its value, only once."""
+
+    NAME = "each"
+    PREFIX = f"{ROW_PREFIX}seen:"
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._seen = _Seen(rows_under(setup.saved, self.PREFIX))
+
+    def process(self, items: list[Any], run: PickRun) -> list[Any]:
+        passed: list[Any] = []
+        for item in items:
+            if isinstance(item, Listing):
+                passed += self._new_in(item, run)
+            elif not isinstance(item, Occurrence):
+                passed.append(item)
+            elif not item.fact_id or self._seen.is_new_fact(item.fact_id):
+                passed.append(item.reading if isinstance(item.reading, Value) else item)
+        return passed
+
+    def take_changes(self) -> Mapping[str, Any | None]:
+        return self._seen.take_changes()
+
+    def _new_in(self, listing: Listing, run: PickRun) -> list[Any]:
+        key = joined_key(run.source, listing.key)
+        new = [listing.facts[name] for name in self._seen.new_in_list(key or "", listing.facts)]
+        run.note(self, f"{len(new):,} new; those at the first poll are silent")
+        return [Occurrence(fact) if self.settings.per else replace(fact, subject=key) for fact in new]
+
+
+class _Seen:
     """Sets of identities, with a stored row for each identity so that a new one costs one small write."""
 
     def __init__(self, saved: dict[str, int]) -> None:

@@ -1,0 +1,44 @@
+"""The stage that groups lines. Its rules are in `pipeline.logs`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from sensorium.model.material import Gives, Lines
+from sensorium.model.readings import Change
+from sensorium.pipeline.logs.grouping import LineGrouper
+from sensorium.pipeline.pick.run import PickRun
+from sensorium.pipeline.pick.stage import ROW_PREFIX, PickStage, Setup, joined_key, rows_under
+
+
+class GroupLines(PickStage):
+    """Turns the lines that remain into changes, with one key for lines that are alike."""
+
+    TAKES = Gives.LINES
+    GIVES = Gives.CHANGES
+    PREFIX = f"{ROW_PREFIX}template:"
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._saved = setup.saved
+        self._grouper: LineGrouper | None = None
+
+    def process(self, items: list[Any], run: PickRun) -> list[Any]:
+        passed: list[Any] = []
+        for item in items:
+            if not isinstance(item, Lines):
+                passed.append(item)
+            elif item.entries:
+                passed += self._changes(item, run.source)
+        return passed
+
+    def take_changes(self) -> Mapping[str, Any | None]:
+        return {} if self._grouper is None else self._grouper.take_changes()
+
+    def _changes(self, lines: Lines, source: str) -> list[Change]:
+        if self._grouper is None:
+            self._grouper = LineGrouper(rows_under(self._saved, self.PREFIX))
+        changes = self._grouper.changes(replace(lines, origin=lines.origin or source))
+        if prefix := joined_key(source, lines.key):
+            return [replace(change, key=joined_key(prefix, change.key)) for change in changes]
+        return changes
