@@ -225,15 +225,13 @@ def test_match_filters_a_scripts_events_unless_it_is_the_condition_on_its_values
     assert timeline.feed(*events) == ["deploy done", "disk down"]
 
 
-@pytest.mark.parametrize(
-    ("edit", "fires"),
-    [({"match": "ready"}, True), ({"extract": "(.+)"}, True), ({"note": "look"}, False), ({}, False)],
-)
-def test_an_edit_of_the_question_starts_afresh(edit, fires):
+@pytest.mark.parametrize("edit", [{"match": "ready"}, {"extract": "(.+)"}, {"note": "look"}, {}])
+def test_an_edit_of_the_question_neither_ends_nor_repeats_a_true_condition(edit):
     timeline = Timeline(DocumentSettings(match="starting"))
     assert timeline.feed(Document("starting, ready"))
     timeline.restart(DocumentSettings(**{"match": "starting"} | edit))
-    assert bool(timeline.feed(Document("starting, ready"))) is fires
+    timeline.feed(Document("starting, ready"))
+    assert [signal.type for signal in timeline.signals] == ["condition.met"]
 
 
 def test_state_from_before_questions_were_stored_fires_nothing_anew():

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sensorium.model.readings import Change, Condition, Value
+from sensorium.pipeline.gate import Edit
 from tests.pipeline.timeline import START, CrowdedTimeline, Timeline
 
 keys = st.sampled_from([None, "a", "b"])
@@ -120,7 +121,7 @@ def test_flips_alternate_respect_the_cooldown_and_end_on_the_truth(chosen, steps
 def test_the_last_signal_of_a_condition_is_its_present_state(chosen, steps, forgets):
     line = played(chosen, steps)
     if forgets:
-        line.keep(line.gate.forget(START + line.now))
+        line.keep(line.gate.resume(START + line.now, Edit(is_removed=lambda _: True)))
         assert not line.saved
     for key, met in {each.key: each.met for _, _, readings in steps for each in readings}.items():
         states = [False, *(each.type == "condition.met" for each in line.signals if each.subject == key)]

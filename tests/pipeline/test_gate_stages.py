@@ -6,7 +6,7 @@ import random
 import pytest
 from pydantic import ValidationError
 
-from sensorium.model.readings import Change, Condition, Value
+from sensorium.model.readings import Condition, Value
 from sensorium.pipeline.gate import Code, Decision, Gate
 from sensorium.pipeline.gate.settings import GateSettings
 from tests.pipeline.timeline import START, Timeline
@@ -144,24 +144,13 @@ def test_each_new_severity_of_a_true_condition_is_told_once():
     assert [time for time, _ in line.woken] == [0, 2, 6, 7]
 
 
-def test_forgetting_closes_true_conditions_and_lets_them_fire_anew():
-    line = Timeline()
-    readings = Condition(True, key="a"), Condition(False, key="b"), Change(3, "error", "c")
-    line.at(0, *readings)
-    closed = line.keep(line.gate.forget(START, lambda form, _: form == "condition")).signals
-    assert [(each.type, each.subject, each.attention) for each in closed] == [
-        ("condition.cleared", "a", "log")
-    ]
-    line.restart()
-    assert [signal.subject for signal in line.at(1, *readings).signals] == ["a"]
-
-
 def test_an_evicted_true_condition_is_closed(monkeypatch):
     monkeypatch.setattr("sensorium.pipeline.gate.gate.MAX_KEYS", most := 50)
     gate = Gate(GateSettings(), None)
     gate.feed([Condition(True, key="oldest")], START)
     [closed] = gate.feed([Condition(False, key=str(n)) for n in range(most)], START).signals
-    assert (closed.type, closed.subject, closed.attention) == ("condition.cleared", "oldest", "log")
+    assert (closed.type, closed.subject, closed.attention) == ("condition.cleared", "oldest", "inform")
+    assert closed.data == {"end_reason": "unwatched"}
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,10 @@ import pytest
 from sensorium.config.stores import open_store
 from sensorium.journal.migrations import Migration, v2_gate_stages
 from sensorium.model.readings import Change, Condition, Value
-from sensorium.pipeline.gate import Gate
+from sensorium.pipeline.gate import Edit, Gate
 from sensorium.pipeline.gate.settings import GateSettings
+from sensorium.sensors.prometheus import Prometheus
+from sensorium.sensors.webhook import Webhook
 
 MET = {"type": "condition.met", "summary": "hot", "data": None, "wakes": True}
 CHATTER = {
@@ -32,13 +34,13 @@ def journal(tmp_path):
 def upgraded(journal):
     """Makes a gate from one key's state as 0.1.0 stored it."""
 
-    def gate(label, state, **settings):
+    def gate(label, state, config=None, **settings):
         database = journal.database
         stored = json.dumps(state | {"at": 1000.0})
         database.execute("INSERT INTO gate_keys (sensor, key, state) VALUES (1, 'k', ?)", (stored,))
         v2_gate_stages.apply(Migration(database, "", ""))
         [(migrated,)] = database.execute("DELETE FROM gate_keys RETURNING state")
-        return Gate(GateSettings(**settings), {label: json.loads(migrated)})
+        return Gate(config or GateSettings(**settings), {label: json.loads(migrated)})
 
     return gate
 
@@ -63,6 +65,22 @@ def test_conditions_carry_on(upgraded):
         ("hot (no longer true)", "wake"),
         ("no longer true", "log"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("config", "ends"),
+    [
+        (Prometheus.Config(prometheus="http://127.0.0.1:1", metric="q", above=90), True),
+        (Webhook.Config(webhook="1", secret="HOOK"), True),
+        (Webhook.Config(webhook="1", secret="HOOK", select="level", above=90), False),
+    ],
+)
+def test_a_stored_true_key_ends_only_if_its_kind_would_have_repeated_it(upgraded, config, ends):
+    gate = upgraded("condition:", {"active": True, "fired_at": 900.0}, config)
+    signals = gate.resume(1000, Edit()).signals
+    for now in range(1060, 100_000, 60):
+        signals += gate.feed((), now).signals + gate.end_run(now, "", is_poll=True, failed=False).signals
+    assert [signal.data for signal in signals] == [{"end_reason": "unwatched"}] * ends
 
 
 def test_changes_and_values_carry_on(upgraded):

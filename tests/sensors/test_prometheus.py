@@ -54,7 +54,7 @@ async def test_label_matchers_pick_series_as_in_promql(harness, server, metric, 
     assert sorted(value for _, value in fired(harness)) == values
 
 
-async def test_a_series_that_vanishes_or_has_no_number_is_no_recovery(harness, server):
+async def test_a_series_that_is_briefly_gone_or_has_no_number_keeps_its_condition(harness, server):
     pages = [
         'q{n="a"} 150\nq{n="b"} 1',
         'q{n="b"} 1',
@@ -69,6 +69,19 @@ async def test_a_series_that_vanishes_or_has_no_number_is_no_recovery(harness, s
         ("condition.met", 'q{n="b"}'),
     ]
     assert harness.said()[1] == 'no longer reported: q{n="a"}'
+
+
+@pytest.mark.parametrize(
+    ("then", "reasons"),
+    [(Answer('q{n="b"} 1'), ["unwatched"]), (Answer("other 1"), ["unwatched"]), (Answer(status=500), [])],
+)
+async def test_a_series_that_stays_away_from_good_replies_is_no_longer_watched(
+    harness, server, then, reasons
+):
+    url = server.on("/m", Answer('q{n="a"} 150'), then)
+    await harness.start(Prometheus(prometheus=url, metric="q", above=100))
+    await harness.clock.advance(125)
+    assert [s.data["end_reason"] for s in harness.signals() if s.type == "condition.cleared"] == reasons
 
 
 async def test_a_counters_reset_is_no_drop(harness, server):

@@ -64,6 +64,8 @@ class Fail(Directive):
     reason: str
     retry_after: float = 0.0
     """A polling sensor waits at least this many seconds before its next poll."""
+    found_nothing: bool = False
+    """The source answered, and has none of what is watched. So the keys that it had are absent."""
 
 
 @dataclass(frozen=True, slots=True)

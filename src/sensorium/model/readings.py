@@ -38,6 +38,8 @@ class Condition:
     message: str = ""
     key: str | None = None
     data: Any = None
+    expires_after: float | None = field(default=None, compare=False, repr=False)
+    """If its source repeats what is true: the seconds with no repeat after which it is no longer watched."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -111,6 +111,10 @@ class SensorPipeline:
             signals = sorted(signals + held, key=lambda each: each.type not in (CHANGED, MET, CLEARED))
         error = step.error or step.fault or ("; ".join(verdict.unjudged[:3]) if verdict else "")
         error = error and self._run_log.masked(with_privacy_hint(error))
+        if (step.is_run or error) and (ended := self._end_run(step, now, failed=bool(error))).decisions:
+            signals += self._noted(ended.signals)
+            verdict = verdict or Verdict()
+            verdict.decisions += ended.decisions
         self.health.quiet_exits += step.quiet_exit
         if (step.is_run or error) and (notice := self.health.after_run(error, now, step.source)):
             quiet = not self._config.attention.wakes
@@ -131,6 +135,9 @@ class SensorPipeline:
         await self.commits.stored()
 
     def close(self) -> None:
+        self._gate.checkpoint()
+        if self._gate.has_changes:
+            self._on_verdict(Verdict())
         self.startup.is_complete &= self.retired
         self._alarm.set(None)
 
@@ -149,7 +156,7 @@ class SensorPipeline:
         is_good_run = step.is_run and not step.error
         if not (step.materials or is_good_run or self.startup.has_run(step.source)):
             return []  # Nothing has been watched yet, so a count of 0 would be made up.
-        run = step.picking or self._start_picking(step)
+        run = step.picking = step.picking or self._start_picking(step)
         readings = self._gate.pick(run, now, self.startup.backlog_since(step))
         if is_good_run:
             self.startup.mark_polled(step.source)
@@ -163,6 +170,12 @@ class SensorPipeline:
             step.remarks = (*step.remarks, *run.trace_lines())
         return readings
 
+    def _end_run(self, step: Step, now: float, *, failed: bool) -> Verdict:
+        """Have the gate end the true keys that this run shows to have vanished."""
+        is_poll = step.is_poll and (step.found_nothing or not failed)
+        withheld = step.picking.withheld if is_poll and step.picking else ()
+        return self._gate.end_run(now, step.source, is_poll=is_poll, failed=failed, withheld=withheld)
+
     def _start_picking(self, step: Step) -> PickRun:
         materials = _events(step.materials) if step.error else step.materials
         return self._gate.picker.start(materials, self._instance.masker(), step.source)
@@ -171,7 +184,11 @@ class SensorPipeline:
         now = self._clock.now()
         if counts := self._gate.due(now):
             self.health.last_reading = _describe(counts[-1])
-        self._on_verdict(self._gate.judge(counts, now))
+        verdict = self._gate.judge(counts, now)
+        if verdict.decisions or self._gate.has_changes:
+            self._on_verdict(verdict)
+        else:  # The gate has only measured an absence, which is not worth a write.
+            self._alarm.set(self._gate.next_call)
 
     def _on_verdict(self, verdict: Verdict) -> None:
         self._commit(Step(is_run=False), "", verdict, self._noted(verdict.signals), self._clock.now())

@@ -274,6 +274,7 @@ class SourceLoop:
             intact = self._instance.intact
             if intact is None or await self._caller.check_files(intact):
                 step = self._perform(await self._caller.call("handle_event", queued.event, self._state))
+                step.is_poll = queued.event is TICK
                 rest = step.retry_after
                 if self._pipeline.needs_picking(step):
                     await self._caller.finishing(self._pipeline.prepare(step))
@@ -326,9 +327,10 @@ class SourceLoop:
                 case Listen(source):
                     self._listeners.add(listener := asyncio.create_task(self._listen(source)))
                     listener.add_done_callback(self._listeners.discard)
-                case Fail(reason, retry_after):
+                case Fail(reason, retry_after, found_nothing):
                     step.error = reason or "failed"
                     step.retry_after = retry_after
+                    step.found_nothing = found_nothing
                 case Record(output, remarks, quiet_exit):
                     step.output += output
                     step.remarks = (*step.remarks, *remarks)

@@ -32,3 +32,7 @@ class Step:
     retire: bool = False
     is_run: bool = True
     """False for what does not count towards health, such as a good `init`."""
+    is_poll: bool = False
+    """It answers a tick, and no other event."""
+    found_nothing: bool = False
+    """It failed only because the source has none of what is watched."""

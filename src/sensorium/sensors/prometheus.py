@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from pydantic import AfterValidator, Field, model_validator
 
-from sensorium.model.directives import Directive, Emit, Notice, Record
+from sensorium.model.directives import Directive, Emit, Fail, Notice, Record
 from sensorium.model.errors import BadInput, suggestion
 from sensorium.model.material import Gives
 from sensorium.model.readings import Value
@@ -36,6 +36,10 @@ _SAMPLE_NAME = re.compile(r"^[ \t]*([a-zA-Z_:][\w:]*)(?:\s*\{|[ \t]+[-+.\dNI])",
 
 Labels = Mapping[str, str]
 Series = tuple[Labels, float]
+
+
+class _NoSeries(Unobservable):
+    """The reply is sound and has no such series: the name is mistyped, or the last series has vanished."""
 
 
 class _Matcher(NamedTuple):
@@ -103,6 +107,7 @@ class Prometheus(FetchingSensor):
 
         GIVES = Gives.VALUES
         TARGET_FIELDS = ("metric", "query")
+        REPORTS_EVERY_KEY = True
 
         @model_validator(mode="after")
         def _asks_one_thing(self) -> Self:
@@ -130,9 +135,11 @@ class Prometheus(FetchingSensor):
         reply = await self.fetch({"accept": accept}, config.max_size)
         if not reply.ok:
             raise self.refusal(reply)
-        values, remarks = await call(self._read, reply)
+        try:
+            values, remarks = await call(self._read, reply)
+        except _NoSeries as error:
+            return state, [Fail(f"{self.shown}: {error}", found_nothing=True)]
 
-        # A series that is gone gives no value, so a condition that it made true stays true.
         asked = config.query or config.metric
         gone = (
             [key for key in state["series"] if key not in values] if state and state["asked"] == asked else []
@@ -159,7 +166,7 @@ class Prometheus(FetchingSensor):
         for labels, number in series:
             key = self.mask(_series_text(labels))
             name = key if not query or _NAME_LABEL in labels else f"{one_line(query, 120)} {key}".rstrip()
-            is_number = math.isfinite(number) or not (math.isnan(number) or self.config.is_given("per"))
+            is_number = math.isfinite(number) or not (math.isnan(number) or self.config.per)
             if math.isinf(number):
                 number = math.copysign(INFINITY, number)
             elif is_number and number == int(number) and abs(number) < 2**53:
@@ -193,9 +200,9 @@ def _scraped(text: str, selector: str) -> list[Series]:
     if series := [each for each in named if all(matcher.accepts(each[0]) for matcher in matchers)]:
         return series
     if named:
-        raise Unobservable(f"no series matches {selector}; there is {cut(_series_text(named[0][0]), 200)}")
+        raise _NoSeries(f"no series matches {selector}; there is {cut(_series_text(named[0][0]), 200)}")
     if names := set(_SAMPLE_NAME.findall(text)):
-        raise Unobservable(f"it has no metric {name}{suggestion(name, names)}")
+        raise _NoSeries(f"it has no metric {name}{suggestion(name, names)}")
     raise Unobservable("the reply holds no metrics in Prometheus's text format")
 
 
@@ -234,7 +241,7 @@ def _from_query(text: str) -> tuple[list[Series], list[str]]:
             "the reply is no answer of Prometheus's query API; an exporter needs `metric`"
         ) from None
     if not series:
-        raise Unobservable(
+        raise _NoSeries(
             "the query gives no series; check its names, leave comparisons to `above` and `below`, "
             "or add `or vector(0)` if nothing means zero"
         )

@@ -133,7 +133,7 @@ async def test_a_fact_is_sent_once_however_often_it_is_printed(daemon):
     assert health.status(daemon.app).sensors[0].duplicates == 3
 
 
-async def test_the_gate_starts_afresh_when_a_sensor_is_aimed_elsewhere(daemon):
+async def test_a_sensor_that_is_aimed_elsewhere_forgets_its_value_and_fires_again_if_true(daemon):
     for step, command in enumerate(("echo one", "echo two")):
         daemon.configure(
             "governor: false\nsensors:\n"
@@ -143,6 +143,5 @@ async def test_the_gate_starts_afresh_when_a_sensor_is_aimed_elsewhere(daemon):
         await daemon.advance(5)
     assert [(signal.type, signal.attention) for signal in daemon.stored()] == [
         ("condition.met", "wake"),
-        ("condition.cleared", "log"),
         ("condition.met", "wake"),
     ]

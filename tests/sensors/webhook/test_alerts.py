@@ -10,6 +10,7 @@ import httpx2
 
 from sensorium import Runtime
 from sensorium.sensors.webhook import Webhook
+from sensorium.testing import ManualClock
 from tests.cli_harness import TIMEOUT, eventually, need_program
 from tests.loopback import free_port
 from tests.sensors.harness import SECRETS
@@ -85,6 +86,7 @@ async def alertmanager(folder, receiver_port):
 
     with subprocess.Popen(argv, env={}, stderr=subprocess.DEVNULL) as process:
         try:
+            post.url = f"http://{address}"
             yield post
         finally:
             process.terminate()
@@ -111,3 +113,28 @@ async def test_alertmanager_through_a_restart_of_it_and_of_the_runtime(tmp_path,
         await post("a", endsAt=datetime.now(UTC).isoformat())
         await eventually(lambda: ("cleared", a) in told(runtime))
         assert told(runtime) == [("met", a), ("met", b), ("met", c), ("cleared", a)]
+
+
+async def test_an_alert_that_alertmanager_silences_is_no_longer_watched(tmp_path, port):
+    clock = ManualClock()
+    async with (
+        alertmanager(tmp_path, port) as post,
+        Runtime(tmp_path / "journal", secrets=SECRETS, clock=clock) as runtime,
+        httpx2.AsyncClient(trust_env=False, verify=False) as client,
+    ):
+        await runtime.start(Webhook(webhook=port, secret="HOOK"))
+        await post("a")
+        await eventually(lambda: told(runtime))
+        silence = {
+            "matchers": [{"name": "host", "value": "a", "isRegex": False}],
+            "startsAt": "2020-01-01T00:00:00Z",
+            "endsAt": "2100-01-01T00:00:00Z",
+            "createdBy": "test",
+            "comment": "known",
+        }
+        (await client.post(f"{post.url}/api/v2/silences", json=silence)).raise_for_status()
+        await post("b")
+        await eventually(lambda: len(told(runtime)) == 2)  # The group has been sent without the silenced one.
+        await clock.advance(26 * 3600)
+        ends = [each for each in runtime.stored() if each.subject == "DiskFull{host=a}"][1:]
+        assert [each.data for each in ends] == [{"end_reason": "unwatched"}]

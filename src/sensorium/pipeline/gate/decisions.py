@@ -41,6 +41,7 @@ class Code(StrEnum):
     STILL_TRUE = "still_true"
     BECAME_FALSE = "became_false"
     FALSE = "false"
+    UNWATCHED = "unwatched"
 
     UNRECORDED = "unrecorded"
     """The decision was stored before decisions had codes."""

@@ -3,22 +3,28 @@
 import heapq
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from sensorium.model.digests import digest
-from sensorium.model.readings import Change, Reading, Value
-from sensorium.model.signals import MAX_KEY_CHARS, Attention, Signal
+from sensorium.model.readings import Change, Condition, Reading, Value
+from sensorium.model.signals import CLEARED, MAX_KEY_CHARS, Attention, Signal
 from sensorium.model.text import cut
+from sensorium.pipeline.gate.absence import Absence, Absences
+from sensorium.pipeline.gate.condition_track import ConditionTrack
 from sensorium.pipeline.gate.decisions import Code, Decision, Verdict
+from sensorium.pipeline.gate.edit import Edit
 from sensorium.pipeline.gate.pressure import Pressure
 from sensorium.pipeline.gate.settings import GateSettings
 from sensorium.pipeline.gate.stage import Context, GateEvent, TrackId
 from sensorium.pipeline.gate.track import STAGES, Track
+from sensorium.pipeline.gate.wording import without_end_reason
 
 MAX_KEYS = 10_000
 """The most keys for each form of reading. A run that reports more raises the limit to fit."""
+
+_EDITED = "the edited sensor no longer reports it"
 
 
 class Gate:
@@ -32,14 +38,16 @@ class Gate:
         self._is_saved = saved is not None
         self._context = Context(settings)
         self._value_form = "condition" if settings.has_limit else "value"
-        self._tracks: dict[str, OrderedDict[str, Track]] = {form: OrderedDict() for form in STAGES}
+        self._tracks: dict[str, OrderedDict[str, Any]] = {form: OrderedDict() for form in STAGES}
+        self._conditions: dict[str, ConditionTrack] = self._tracks["condition"]
+        self._absences: Absences | None = None
         self._due: dict[TrackId, float] = {}
         self._timers: list[tuple[float, TrackId]] = []  # A heap. An entry that differs from `_due` is stale.
         self._unsaved: dict[TrackId, None] = {}
         self._has_new_keys = False
         for label, state in sorted((saved or {}).items(), key=lambda item: (item[1]["at"], item[0])):
             form, _, key = label.partition(":")
-            self._tracks[form][key] = Track(form, state.get("key"), state)
+            self._tracks[form][key] = _new_track(form, state.get("key"), state)
         self._restore()
         self._unsaved.clear()
         self._capacity = max(MAX_KEYS, *map(len, self._tracks.values()))
@@ -53,7 +61,10 @@ class Gate:
             if isinstance(reading, Change):
                 self._read("change", reading.key, group)
             elif isinstance(reading, Signal):
-                verdict.signals.append(reading)
+                is_end = reading.type == CLEARED
+                verdict.signals.append(
+                    replace(reading, data=without_end_reason(reading.data)) if is_end else reading
+                )
                 verdict.decisions.append(
                     Decision(reading.subject, reading, Code.FACT, "a fact passes ungated", fired=True)
                 )
@@ -61,6 +72,8 @@ class Gate:
                 self._read(
                     self._value_form if isinstance(reading, Value) else "condition", reading.key, reading
                 )
+        if (absences := self._absences) and absences.next_tick is not None and absences.next_tick <= now:
+            self._apply(absences.tick(now))
         if self._timers and self._timers[0][0] <= now:
             self._release_due()
         if context.last_fire == now and GateEvent.SENSOR_FIRED in context.subscribers:
@@ -71,6 +84,25 @@ class Gate:
             self._capacity = max(self._capacity, len(readings))
             self._evict()
         return self._finished(verdict) if verdict.signals else verdict
+
+    def end_run(
+        self, now: float, source: str, *, is_poll: bool, failed: bool, withheld: Collection[str | None] = ()
+    ) -> Verdict:
+        """Close a run of one source, after any `feed` for it, and end the true keys that have vanished.
+
+        `is_poll` is for a poll that saw all there is to see, which a failed one seldom has.
+        `withheld` are keys that the run saw, but for which it had no reading to give.
+        """
+        verdict = self._begin(now)
+        if self._absences:
+            labels = [_label(key) for key in withheld]
+            self._apply(self._absences.end_run(now, source, is_poll=is_poll, failed=failed, withheld=labels))
+        return self._finished(verdict) if verdict.signals else verdict
+
+    def checkpoint(self) -> None:
+        """Have `take_changes` also give what is kept only in memory, because the sensor stops."""
+        if self._absences:
+            self._apply(self._absences.checkpoint())
 
     def relax(self, now: float) -> None:
         """Return raised thresholds to base. That can bring `next_call` forward."""
@@ -86,16 +118,27 @@ class Gate:
             self._touch(track_id, track)
         return self._finished(verdict)
 
-    def forget(self, now: float, only: Callable[[str, str | None], bool] | None = None) -> Verdict:
-        """Forget all keys, or those whose form and key `only` accepts.
+    def resume(
+        self, now: float, edit: Edit, source_of: Callable[[str | None], str | None] = lambda key: ""
+    ) -> Verdict:
+        """Begin to watch a live sensor: forget what an edit has made void, and look out for vanished keys.
 
-        What they hold is released, and each true condition is closed with a `log` signal.
+        Another target voids all keys, and another question all but those of changes. A true condition is
+        kept until a reading says otherwise. `source_of` names the source of a list that gives a key.
         """
         verdict = self._begin(now)
+        absences = self._absences = Absences(self._context.settings, self._conditions, source_of)
         for form, tracks in self._tracks.items():
-            for key in [key for key, track in tracks.items() if only is None or only(form, track.key)]:
-                self._drop((form, key))
-        self._restore()
+            is_void = edit.has_new_target if form == "change" else edit.has_new_question
+            for label, track in list(tracks.items()):
+                if edit.is_removed(track.key):
+                    self._drop((form, label), "the sensor's list of sources has changed")
+                elif form == "condition" and track.is_true:
+                    self._carry_over(label, edit, absences)
+                elif is_void:
+                    self._drop((form, label), _EDITED)
+        if self._unsaved:
+            self._restore()
         return self._finished(verdict)
 
     @property
@@ -104,7 +147,13 @@ class Gate:
         timers = self._timers
         while timers and self._due.get(timers[0][1]) != timers[0][0]:
             heapq.heappop(timers)
-        return timers[0][0] if timers else None
+        tick = self._absences.next_tick if self._absences else None
+        return timers[0][0] if timers and (tick is None or timers[0][0] < tick) else tick
+
+    @property
+    def has_changes(self) -> bool:
+        """Whether `take_changes` has anything to give."""
+        return bool(self._unsaved)
 
     def take_changes(self) -> dict[str, Any | None]:
         """The state of each track that changed since the last call, or None for one that is forgotten."""
@@ -122,6 +171,33 @@ class Gate:
         verdict = context.verdict = Verdict([], [], [])
         return verdict
 
+    def _carry_over(self, label: str, edit: Edit, absences: Absences) -> None:
+        """Keep a true condition through an edit, unless the sensor is sure never to report it again."""
+        context = self._context
+        settings = context.settings
+        track_id = "condition", label
+        track = self._conditions[label]
+        is_filtered_out = bool(edit.has_new_picks and track.reading and edit.is_filtered_out(track.reading))
+        if not (settings.has_limit or edit.gives_conditions):
+            self._drop(track_id, "the edited sensor has no condition")
+        elif edit.has_new_limits and (settings.until is not None or track.is_inverted):
+            self._drop(track_id, "the edited sensor waits for the opposite")
+        elif is_filtered_out and isinstance(track.reading, Condition):
+            self._drop(track_id, "the edited sensor filters it out")
+        else:
+            # A value whose last line or fact is filtered out may still come from another.
+            has_lost_form = not (settings.has_limit if track.is_value(settings) else edit.gives_conditions)
+            stored = track.to_json()
+            self._enter(track_id)
+            track.adapt(edit, context)
+            if not track.is_true:
+                self._drop(track_id, _EDITED)
+                return
+            is_in_doubt = edit.has_new_target or is_filtered_out or has_lost_form
+            absences.restore(label, context.now, is_in_doubt=is_in_doubt)
+            if track.to_json() != stored:
+                self._touch(track_id, track)
+
     def _restore(self) -> None:
         """Derive the timers, and what the keys share, from the state of the tracks."""
         context = self._context
@@ -133,15 +209,14 @@ class Gate:
                 track.restore(context)
                 self._schedule((form, key), track.due(context.settings))
 
-    def _read(self, form: str, key: str | None, item: object) -> None:
+    def _read(self, form: str, key: str | None, item: Any) -> None:
         context = self._context
         tracks = self._tracks[form]
-        label = key or ""
-        if len(label) > MAX_KEY_CHARS or not label.isprintable():
-            label = digest(label)
+        label = _label(key)
         track_id = form, label
-        if (track := tracks.get(label)) is None:
-            track = tracks[label] = Track(form, cut(key, MAX_KEY_CHARS) if key else None)
+        track = tracks.get(label)
+        if is_new := track is None:
+            track = tracks[label] = _new_track(form, cut(key, MAX_KEY_CHARS) if key else None)
             self._has_new_keys = True
         else:
             tracks.move_to_end(label)
@@ -152,6 +227,8 @@ class Gate:
         context.key = track.key
         context.changed = False
         track.take(item, context)
+        if self._absences and form == "condition":
+            context.changed |= self._absences.report(label, item, context.now, is_new=is_new)
         if context.changed:
             self._touch(track_id, track)
 
@@ -176,7 +253,7 @@ class Gate:
     def _enter(self, track_id: TrackId) -> Track:
         """Point the stages' context at this track."""
         form, label = self._context.track = track_id
-        track = self._tracks[form][label]
+        track: Track = self._tracks[form][label]
         self._context.key = track.key
         return track
 
@@ -199,10 +276,26 @@ class Gate:
         """Forget the keys that have been quiet the longest."""
         for form, tracks in self._tracks.items():
             while len(tracks) > self._capacity:
-                self._drop((form, next(iter(tracks))))
+                cause = f"the sensor has more than {self._capacity:,} keys, and this was quiet the longest"
+                self._drop((form, next(iter(tracks))), cause)
 
-    def _drop(self, track_id: TrackId) -> None:
-        self._enter(track_id).close(self._context)
+    def _apply(self, absences: Iterable[Absence]) -> None:
+        for label, cause in absences:
+            track_id = "condition", label
+            if cause:
+                self._unwatch(track_id, cause)
+            self._touch(track_id, self._conditions[label])
+
+    def _unwatch(self, track_id: TrackId, cause: str) -> None:
+        form, label = track_id
+        if self._absences and form == "condition":
+            self._absences.forget(label)
+        self._enter(track_id).unwatch(cause, self._context)
+
+    def _drop(self, track_id: TrackId, cause: str) -> None:
+        """Forget a key. What it holds is released, and a true condition ends for this cause."""
+        self._enter(track_id).flush(self._context)
+        self._unwatch(track_id, cause)
         form, label = track_id
         del self._tracks[form][label]
         self._due.pop(track_id, None)
@@ -218,6 +311,16 @@ class Gate:
         if settings.attention is not Attention.WAKE:
             verdict.signals = [_with_attention(signal, settings.attention) for signal in verdict.signals]
         return verdict
+
+
+def _new_track(form: str, key: str | None, saved: Mapping[str, Any] = {}) -> Track:
+    return (ConditionTrack if form == "condition" else Track)(form, key, saved)
+
+
+def _label(key: str | None) -> str:
+    """The name under which a key's track is stored."""
+    label = key or ""
+    return label if len(label) <= MAX_KEY_CHARS and label.isprintable() else digest(label)
 
 
 def _grouped(readings: Sequence[Reading]) -> list[list[Reading]]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from sensorium.model.readings import Change, Condition, Value, reading_from_json, reading_to_json
 from sensorium.model.records import load_record
-from sensorium.model.signals import Attention
+from sensorium.model.signals import CLEARED, END_REASON, Attention
 from sensorium.pipeline.gate.decisions import Code, Decision
 from sensorium.pipeline.gate.settings import GateSettings
 from sensorium.pipeline.gate.wording import labelled, merged, remarked
@@ -48,6 +48,8 @@ class Observation:
     usual: tuple[float, float] | None = None
     held_for: float = 0.0
     """The `for` that it has just outlasted."""
+    is_accepted: bool = False
+    """It is false only because `unusual` now accepts the value, which has not gone back."""
     is_fresh: bool = True
     """False if a timer passed it on, so that its reading has had a decision."""
 
@@ -102,6 +104,11 @@ class SignalDraft:
     """How many drafts it stands for."""
     is_repeat: bool = False
     """The draft only says that a condition is still true."""
+
+    @property
+    def has_end_reason(self) -> bool:
+        """Whether it ends a condition that has not recovered."""
+        return self.type == CLEARED and isinstance(self.data, dict) and END_REASON in self.data
 
     def says_the_same_as(self, other: "SignalDraft") -> bool:
         return (self.type, self.summary, self.data) == (other.type, other.summary, other.data)

@@ -1,6 +1,6 @@
 """The settings of the gate, with their defaults."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -54,6 +54,11 @@ class GateSettings(Settings):
     """Let a key that chatters fade into counts."""
     engagement: Engagement = Field(default_factory=Engagement)
     """How a burst of changes is damped."""
+
+    REPORTS_EVERY_KEY: ClassVar[bool] = False
+    """Each good poll reports all the keys that exist, so one that it leaves out has vanished."""
+    CONDITIONS_EXPIRE_AFTER: ClassVar[float | None] = None
+    """For a kind whose sender repeats what is true: the `expires_after` of a `Condition` that gives none."""
 
     @property
     def fires_once(self) -> bool:

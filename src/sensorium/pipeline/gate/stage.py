@@ -94,8 +94,9 @@ class GateStage(Generic[In, Out]):
         """Release everything that is held and must not be lost, due or not."""
         return None
 
-    def close(self, context: Context) -> None:
-        """Raise any final signal after `flush`, because the key is about to be forgotten."""
+    def unwatch(self, cause: str, context: Context) -> Out | None:
+        """End a true condition, because its key can no longer be seen. `cause` says why, as a clause."""
+        return None
 
     def notify(self, event: GateEvent, context: Context) -> None:
         """React to an event."""

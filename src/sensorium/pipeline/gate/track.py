@@ -66,11 +66,10 @@ class Track:
         for following, stage in enumerate(self._stages, 1):
             self.take(stage.flush(context), context, following)
 
-    def close(self, context: Context) -> None:
-        """Flush, and raise any final signals before the key is forgotten."""
-        self.flush(context)
-        for stage in self._stages:
-            stage.close(context)
+    def unwatch(self, cause: str, context: Context) -> None:
+        """End a true condition, because its key can no longer be seen."""
+        for following, stage in enumerate(self._stages, 1):
+            self.take(stage.unwatch(cause, context), context, following)
 
     def notify(self, event: GateEvent, context: Context) -> None:
         for stage in self._stages:

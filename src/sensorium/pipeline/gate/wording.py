@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sensorium.model.signals import MAX_SUMMARY_CHARS
+from sensorium.model.signals import END_REASON, MAX_SUMMARY_CHARS
 
 
 def remarked(text: str, remark: str) -> str:
@@ -19,3 +19,10 @@ def merged(ours: dict[str, Any], data: Any) -> dict[str, Any]:
     if data is None:
         return ours
     return ours | (data if isinstance(data, dict) else {"data": data})
+
+
+def without_end_reason(data: Any) -> Any:
+    """A sensor's own data for a `condition.cleared`. Only the gate may say that an end is no recovery."""
+    if isinstance(data, dict) and END_REASON in data:
+        return {name: value for name, value in data.items() if name != END_REASON}
+    return data

@@ -1,15 +1,17 @@
 """The picking stages and the gate as one unit, which the runtime and `replay` both run."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from sensorium.model.digests import digest
 from sensorium.model.forward_time import ForwardTime
-from sensorium.model.material import Document, Lines, Material, PickedReadings
+from sensorium.model.material import Document, Gives, Lines, Material, PickedReadings
 from sensorium.model.readings import Reading
 from sensorium.model.text import Masker
-from sensorium.pipeline.gate import Gate, Verdict
+from sensorium.pipeline.gate import Edit, Gate, Verdict
 from sensorium.pipeline.pick.picker import Picker
+from sensorium.pipeline.pick.refiltering import is_filtered_out
 from sensorium.pipeline.pick.run import PickRun
 from sensorium.pipeline.pick.settings import PickSettings
 from sensorium.pipeline.pick.stage import ROW_PREFIX, belongs_to
@@ -59,8 +61,8 @@ class PickingGate:
     def resume(self, target: str, now: float) -> Verdict:
         """Forget what was learned under other settings. `target` is a digest of what the sensor watches.
 
-        Another target makes all of it void. Another question about the same target makes conditions and
-        values start afresh, while the errors that a log has shown stay known.
+        Another target makes all of it void. Another question about the same target makes values start
+        afresh, while the errors that a log has shown stay known. A true condition outlasts both.
         """
         question = _question(self._settings, self._sources)
         asked = self._asked[QUESTION_ROW] or question
@@ -68,10 +70,7 @@ class PickingGate:
         self._changes |= {name: row for name, row in rows.items() if row != self._asked[name]}
         is_new_target = self._asked[TARGET_ROW] not in (None, target)
         self.picks_changed = is_new_target or asked["picks"] != question["picks"]
-        is_new_question = self.picks_changed or asked["limits"] != question["limits"]
         gone = [source for source in asked["sources"] if source not in self._sources]
-        if not (is_new_question or gone):
-            return Verdict()
 
         void = [
             name
@@ -82,14 +81,22 @@ class PickingGate:
         for name in void:
             del self._picker_rows[name]
             self._changes[name] = None
-        self.picker = self._new_picker()
+        if void:
+            self.picker = self._new_picker()
 
-        def is_void(form: str, key: str | None) -> bool:
-            return (is_new_question and form != "change") or any(belongs_to(key, source) for source in gone)
+        def source_of(key: str | None) -> str | None:
+            return next((each for each in self._sources or [""] if not each or belongs_to(key, each)), None)
 
-        return self._in_wall_time(
-            self._gate.forget(self._time.advance(now), None if is_new_target else is_void)
+        edit = Edit(
+            has_new_target=is_new_target,
+            has_new_picks=self.picks_changed,
+            has_new_limits=asked["limits"] != question["limits"],
+            recount_seconds=self._settings.shared_settings.per or 0.0,
+            gives_conditions=Gives.CONDITIONS in self._settings.gives(),
+            is_removed=lambda key: any(belongs_to(key, source) for source in gone),
+            is_filtered_out=partial(is_filtered_out, self.picker, self._settings),
         )
+        return self._in_wall_time(self._gate.resume(self._time.advance(now), edit, source_of))
 
     def feed(self, materials: Sequence[Material], now: float) -> Verdict:
         """Pick from one run's material and judge what is left. With no material it is the timer's call."""
@@ -126,6 +133,24 @@ class PickingGate:
     def judge(self, readings: Sequence[Reading], now: float) -> Verdict:
         """Judge readings that have been picked already."""
         return self._in_wall_time(self._gate.feed(readings, self._time.advance(now)))
+
+    def end_run(
+        self, now: float, source: str, *, is_poll: bool, failed: bool, withheld: Collection[str | None] = ()
+    ) -> Verdict:
+        """Close a run, after any `judge` for it, and end the true keys that have vanished."""
+        now = self._time.advance(now)
+        return self._in_wall_time(
+            self._gate.end_run(now, source, is_poll=is_poll, failed=failed, withheld=withheld)
+        )
+
+    def checkpoint(self) -> None:
+        """Have `take_changes` also give what is kept only in memory, because the sensor stops."""
+        self._gate.checkpoint()
+
+    @property
+    def has_changes(self) -> bool:
+        """Whether the gate itself has rows to store."""
+        return self._gate.has_changes
 
     def stop_counting(self) -> None:
         """A recording has ended. The counts of `per` stand, since nothing is known of the time after it."""

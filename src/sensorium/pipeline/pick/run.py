@@ -1,5 +1,6 @@
 """One run of a sensor on its way through the picking stages."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
@@ -62,6 +63,8 @@ class PickRun:
     """Why the sensor cannot see what it was asked to watch."""
     output: str = ""
     """The value picked from a document."""
+    withheld: Collection[str | None] = ()
+    """The keys that `per` has counted in this run. It may hold their values back, but they are not absent."""
     trace: dict[str, list[str]] | None = None
     """By stage, what it made of the input, if that was asked for."""
     unsaved_rows: dict[str, Any | None] = field(default_factory=dict)

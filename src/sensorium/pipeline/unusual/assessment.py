@@ -24,6 +24,8 @@ class Assessment(NamedTuple):
     """When the range applies, such as `at this hour`. Empty if it always does."""
     average: float | None = None
     """The recent average, if that is what departed. The range is then that of such averages."""
+    is_accepted: bool = False
+    """A departure has just ended although the value has not gone back."""
 
     @property
     def unusual(self) -> bool:

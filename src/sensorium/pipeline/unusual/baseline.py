@@ -52,6 +52,8 @@ class _Departure:
     """The mean error so far."""
     count: int = 1
     evidence: float = 0.0
+    level: float | None = None
+    """The mean value so far. None in what release 0.2.0 stored."""
 
     def has_returned(self, error: float, typical_error: float) -> bool:
         """Page's CUSUM test of "the error is back at zero" against "it is still at `size`".
@@ -66,6 +68,15 @@ class _Departure:
         self.count += 1
         self.size += (error - self.size) / self.count
         return self.evidence > RETURN_EVIDENCE or self.size * self.side <= 0
+
+    def has_stayed(self, value: float, expected: float) -> bool:
+        """Whether the value is no nearer to the forecast than to the values of the departure.
+
+        A rhythm's forecast can move to the value, as when orders stay at 0 into the night.
+        """
+        level = expected + self.size if self.level is None else self.level
+        self.level = level + (value - level) / max(self.count, 2)
+        return abs(value - level) <= abs(value - expected)
 
 
 class Baseline:
@@ -126,8 +137,9 @@ class Baseline:
         outside = self._weekly.observe(value, elapsed) | self._daily.observe(value, elapsed)
         clipped, off_mean = self._mean.compare(value, elapsed)
         _, off_recent = self._recent.compare(value, elapsed)
+        is_accepted = False
         if self._departure:
-            self._follow(self._departure, value, now, hold)
+            is_accepted = self._follow(self._departure, value, now, hold)
             clipped = self._mean.expected  # The value that ends a departure is not learned from.
         if not self._departure and (outside or off_mean or off_recent) and self.count > LEARNING_VALUES:
             self._departure = self._find_departure(value, now)
@@ -141,7 +153,8 @@ class Baseline:
         if self.count <= LEARNING_VALUES:
             return Assessment(Standing.LEARNING, value)
         rhythms = self._rhythms()
-        return self._assess(Standing.USUAL, value, rhythms[0] if rhythms else self._mean, 0)
+        usual = self._assess(Standing.USUAL, value, rhythms[0] if rhythms else self._mean, 0)
+        return usual._replace(is_accepted=True) if is_accepted else usual
 
     def to_json(self) -> dict[str, Any]:
         stored = {name: getattr(self, name) for name in self._STORED}
@@ -209,17 +222,23 @@ class Baseline:
                 side = envelope.side(margin + FIRST_SPAN_MARGIN * envelope.span / forecast.count)
                 size = envelope.average * forecast.scale
                 if side * size > 0 and not any(rhythm.explains(value, size) for rhythm in longer):
-                    return _Departure(name, index, side, now, size)
+                    return _Departure(name, index, side, now, size, level=forecast.expected + size)
         return None
 
-    def _follow(self, departure: _Departure, value: float, now: float, hold: float) -> None:
-        """End the departure if the values have returned, or if it has lasted long enough to be usual."""
+    def _follow(self, departure: _Departure, value: float, now: float, hold: float) -> bool:
+        """End the departure if the values have returned, or if it has lasted long enough to be usual.
+
+        Returns whether it has ended although the value has not gone back.
+        """
         forecast = self._forecasts[departure.forecast]
-        returned = departure.has_returned(value - forecast.expected, forecast.typical_error * forecast.scale)
+        error = value - forecast.expected
+        returned = departure.has_returned(error, forecast.typical_error * forecast.scale)
         departure.since = min(departure.since, now)
         accepted = not returned and now - departure.since > max(ACCEPT_AFTER, 2 * hold)
+        has_stayed = departure.has_stayed(value, forecast.expected)
         if not (returned or accepted):
-            return
+            return False
+        has_stayed |= accepted and abs(error - departure.size) <= abs(error)
         self._departure = None
         if accepted:
             self._daily.tolerate_latest_errors()
@@ -234,6 +253,7 @@ class Baseline:
             moved = accepted or forecast is self._recent
             for envelope in forecast.envelopes[0 if moved else 1 :]:
                 envelope.average = 0.0
+        return has_stayed
 
     def _learn(self, value: float, clipped: float) -> None:
         """Move the levels towards a usual value. They stand still during a departure, as its reference."""

@@ -22,6 +22,8 @@ class Alert:
 
     condition: Condition
     started: float
+    group: str
+    """The `groupKey` of its notification. The sender repeats a group as a whole."""
 
 
 def alerts_of(payload: Any) -> list[Alert | Signal]:
@@ -29,7 +31,8 @@ def alerts_of(payload: Any) -> list[Alert | Signal]:
     alerts = payload.get("alerts") if isinstance(payload, dict) else None
     if not isinstance(alerts, list) or not all(map(_is_alert, alerts)):
         return []
-    found: list[Alert | Signal] = [_alert(alert) for alert in alerts]
+    group = text_at(payload, "groupKey")
+    found: list[Alert | Signal] = [_alert(alert, group) for alert in alerts]
     if found and type(count := payload.get("truncatedAlerts")) is int and count > 0:
         summary = f"the sender left out {count} alerts of this group; raise its limit, max_alerts"
         identity = digest([payload.get("groupKey"), count, [text_at(alert, "startsAt") for alert in alerts]])
@@ -37,9 +40,9 @@ def alerts_of(payload: Any) -> list[Alert | Signal]:
     return found
 
 
-def conditions_of(alert: Alert, firing: dict[str, float]) -> list[Condition]:
+def conditions_of(alert: Alert, firing: dict[str, float], expires_after: float | None) -> list[Condition]:
     """The alert's readings. `firing` holds when each firing alert started, and is brought up to date."""
-    condition = alert.condition
+    condition = replace(alert.condition, expires_after=expires_after)
     key = str(condition.key)
     before = firing.pop(key, alert.started)
     if condition.met:
@@ -56,7 +59,7 @@ def _is_alert(alert: Any) -> bool:
     return text_at(alert, "status") in ("firing", "resolved") and isinstance(alert.get("labels"), dict)
 
 
-def _alert(alert: dict[str, Any]) -> Alert:
+def _alert(alert: dict[str, Any], group: str) -> Alert:
     labels = alert["labels"]
     others = ", ".join(f"{name}={labels[name]}" for name in sorted(labels) if name != "alertname")
     key = (text_at(labels, "alertname") or "alert") + (f"{{{others}}}" if others else "")
@@ -75,6 +78,6 @@ def _alert(alert: dict[str, Any]) -> Alert:
     )
     assert isinstance(condition, Condition)
     try:
-        return Alert(condition, datetime.fromisoformat(text_at(alert, "startsAt")).timestamp())
+        return Alert(condition, datetime.fromisoformat(text_at(alert, "startsAt")).timestamp(), group)
     except (ValueError, OverflowError):
-        return Alert(condition, 0.0)
+        return Alert(condition, 0.0, group)

@@ -22,6 +22,7 @@ from sensorium.sensors.webhook.alerts import Alert, conditions_of
 from sensorium.sensors.webhook.authentication import Headers, claims_signature, has_token, is_signed
 from sensorium.sensors.webhook.bodies import payload_of
 from sensorium.sensors.webhook.events import events_of
+from sensorium.sensors.webhook.repeats import DEFAULT_EXPIRY_SECONDS, Repeats
 from sensorium.sensors.webhook.senders import slack_challenge
 from sensorium.system.execution import Reach
 from sensorium.system.secret_references import SecretName, secret
@@ -71,6 +72,7 @@ class Webhook(Sensor):
         """The largest body that is accepted, in bytes."""
 
         GIVES = Gives.FACTS | Gives.CONDITIONS
+        CONDITIONS_EXPIRE_AFTER = DEFAULT_EXPIRY_SECONDS
 
         @field_validator("webhook")
         @classmethod
@@ -90,6 +92,7 @@ class Webhook(Sensor):
 
     async def init(self, context: Context) -> tuple[Any, list[Directive]]:
         self._secret = secret(context, self.config.secret)
+        self._repeats = Repeats()
         endpoint = _host_and_port(self.config.webhook)
         if context.dry_run:
             return context.saved, [Record(f"would listen on http://{address(*endpoint)}/")]
@@ -102,8 +105,12 @@ class Webhook(Sensor):
             return state, [Record(f"refused a request with {event.status}: {event}")]
         firing = dict(state or {})
         directives: list[Directive] = []
-        for each in event.events if isinstance(event, _Accepted) else ():
-            directives += map(Emit, conditions_of(each, firing) if isinstance(each, Alert) else [each])
+        events = event.events if isinstance(event, _Accepted) else ()
+        alerts = [each for each in events if isinstance(each, Alert)]
+        expiry = self._repeats.expiry(alerts, self.context.clock.steady()) if alerts else None
+        for each in events:
+            readings = conditions_of(each, firing, expiry) if isinstance(each, Alert) else [each]
+            directives += map(Emit, readings)
         return firing or None, directives
 
     async def terminate(self, state: Any) -> None:

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from sensorium.model.errors import BadInput
+from sensorium.model.records import load_record
 from sensorium.pipeline.gate.decisions import Code
 from sensorium.pipeline.gate.items import Observation
 from sensorium.pipeline.gate.stage import Context, GateStage
 from sensorium.pipeline.unusual import Baseline, Direction
+
+_FLAGS = ("was_true", "is_outdated", "is_from_limit")
 
 
 @dataclass(slots=True)
@@ -19,12 +22,18 @@ class Anomaly(GateStage[Observation, Observation]):
 
     baseline: Baseline | None = None
     was_true: bool = False
+    is_outdated: bool = False
+    """The baseline is from before an edit, and is kept only to judge when the true condition ends."""
+    is_from_limit: bool = False
+    """A limit made the condition true before an edit, so the baseline is learned from the bad values."""
 
     def take(self, item: Observation, context: Context) -> Observation | None:
         wanted = context.settings.unusual
         if not wanted or item.level is None:
             if wanted and item.met and not self.was_true:  # By `match`, so the next number must end it.
                 self.was_true = context.changed = True
+            elif not wanted and item.met is False and self.was_true:
+                self._end()
             return item
         context.changed = True
         if self.baseline is None:
@@ -42,16 +51,28 @@ class Anomaly(GateStage[Observation, Observation]):
             context.verdict.decisions.append(item.decision(context.key, Code.LEARNING, reason))
             return None
         item.met = found.unusual
-        if item.met or self.was_true:
+        if item.met or self.was_true or self.is_from_limit:
             item.words = found.words
-        self.was_true = item.met
+        if item.met:
+            self.was_true = True
+        else:
+            item.is_accepted = found.is_accepted or self.is_from_limit
+            self._end()
         return item
 
+    def unwatch(self, cause: str, context: Context) -> None:
+        self._end()
+
     def to_json(self) -> dict[str, Any]:
-        state = {"was_true": True} if self.was_true else {}
+        state: dict[str, Any] = {name: True for name in _FLAGS if getattr(self, name)}
         return state if self.baseline is None else state | {"baseline": self.baseline.to_json()}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Self:
         baseline = Baseline.from_json(saved["baseline"]) if "baseline" in saved else None
-        return cls(baseline, saved.get("was_true", False))
+        return load_record(cls, {**saved, "baseline": baseline})
+
+    def _end(self) -> None:
+        if self.is_outdated:
+            self.baseline = None
+        self.was_true = self.is_outdated = self.is_from_limit = False

@@ -61,10 +61,6 @@ class Cooldown(GateStage[Candidate, None]):
         if self.deferred:
             self._release(Code.FLUSHED, "released early, so that it is not lost", context)
 
-    def close(self, context: Context) -> None:
-        if self.is_open:
-            self._send([SignalDraft(CLEARED, "no longer watched", attention=Attention.LOG)], context)
-
     def to_json(self) -> dict[str, Any]:
         deferred = [draft.to_json() for draft in self.deferred]
         return GateStage.to_json(self) | ({"deferred": deferred} if deferred else {})
@@ -101,13 +97,14 @@ class Cooldown(GateStage[Candidate, None]):
         drafts = self.deferred
         self.deferred = []
         last = drafts[-1]
-        flips = sum(draft.count for draft in drafts)
-        if settings.trigger == "flips" and len(drafts) == 2 and flips % 2 and last.type in (MET, CLEARED):
+        last_told = MET if self.is_open else CLEARED
+        if settings.trigger == "flips" and len(drafts) == 2 and drafts[0].type == last_told:
             # The earlier draft is the state that was last told, and signals must alternate.
-            return [replace(last, count=flips)]
+            return [replace(last, count=drafts[0].count + last.count)]
         if last.attention is Attention.LOG and len(drafts) > 1:
             # No consumer is shown the ending, so the line before it must say that it is over.
-            stale = replace(drafts[-2], summary=remarked(drafts[-2].summary, "no longer true"))
+            remark = last.summary if last.has_end_reason else "no longer true"
+            stale = replace(drafts[-2], summary=remarked(drafts[-2].summary, remark))
             drafts[-2] = _without_wake(stale) if stale.is_repeat else stale
         return drafts
 
@@ -117,9 +114,9 @@ class Cooldown(GateStage[Candidate, None]):
             if draft.attention is Attention.LOG and not self.is_open:
                 continue
             self.is_open = draft.type == MET
-            summary = (
-                remarked(draft.summary, f"latest of {draft.count}") if draft.count > 1 else draft.summary
-            )
+            summary = draft.summary
+            if draft.count > 1 and not draft.has_end_reason:
+                summary = remarked(summary, f"latest of {draft.count}")
             context.verdict.signals.append(
                 Signal(draft.type, draft.data, summary, context.key, attention=draft.attention)
             )

@@ -26,17 +26,26 @@ class Limits(GateStage[Condition | Value, Observation]):
     last_met: bool = False
     before: str = ""
     """The last value on the other side of the limit."""
+    is_inverted: bool = False
+    """The last condition was judged under `until`."""
 
     def take(self, item: Condition | Value, context: Context) -> Observation | None:
         if isinstance(item, Condition):
             # What `until` waits for is the end of the trouble that the sensor reports.
-            met = item.met != bool(context.settings.until)
-            return Observation(item, met)
+            if self.is_inverted != (context.settings.until is not None):
+                self.is_inverted = not self.is_inverted
+                context.changed = True
+            self.last_met = False
+            return Observation(item, item.met != self.is_inverted)
         try:
             return self._judge(item, context)
         except BadInput as error:
             context.refuse(item, error)
             return None
+
+    def unwatch(self, cause: str, context: Context) -> None:
+        self.last_met = False
+        self.last = self.before = ""
 
     def _judge(self, reading: Value, context: Context) -> Observation:
         settings = context.settings

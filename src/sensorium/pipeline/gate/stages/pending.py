@@ -26,12 +26,18 @@ class Pending(GateStage[Observation, Observation]):
     since: float | None = None
     waiting: Observation | None = None
     grace_until: float | None = None
+    recount_until: float | None = None
+    """An edit has restarted the count of `per`, so until then a low one does not end the condition."""
 
     def take(self, item: Observation, context: Context) -> Observation | None:
         if item.met is None:
             item.met = self.has_held
         if item.met == self.has_held and not self.waiting:
             return item
+        if self.recount_until is not None and context.now < self.recount_until:
+            reason = "still true: the count began again at an edit, and does not yet cover its time"
+            context.verdict.decisions.append(item.decision(context.key, Code.STILL_TRUE, reason))
+            return None
         duration = context.settings.for_
         if item.met:
             since = context.now if self.since is None else self.since
@@ -63,6 +69,10 @@ class Pending(GateStage[Observation, Observation]):
         self.grace_until = context.now + GRACE_SECONDS
         return None
 
+    def unwatch(self, cause: str, context: Context) -> None:
+        self.has_held = False
+        self.since = self.waiting = self.grace_until = self.recount_until = None
+
     def to_json(self) -> dict[str, Any]:
         return GateStage.to_json(self) | ({"waiting": self.waiting.to_json()} if self.waiting else {})
 
@@ -74,6 +84,6 @@ class Pending(GateStage[Observation, Observation]):
     def _pass(self, observation: Observation, context: Context) -> Observation:
         context.changed = True
         self.has_held = bool(observation.met)
-        self.since = self.waiting = self.grace_until = None
+        self.since = self.waiting = self.grace_until = self.recount_until = None
         observation.held_for = context.settings.for_
         return observation

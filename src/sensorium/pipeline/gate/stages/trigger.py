@@ -1,17 +1,20 @@
 """The stage behind `trigger`: which turns and repeats of a condition become signals.
 
 A key starts as false, so one that is true at first sight fires under every trigger. The end of a condition
-is always a signal, if only a `log` one, so that the journal knows what is true now.
+is always a signal, if only a `log` one, so that the journal knows what is true now. An end that is no
+recovery has an `EndReason` in its data.
 """
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from sensorium.model.digests import digest
 from sensorium.model.durations import show_duration
-from sensorium.model.signals import CLEARED, MET, Attention
-from sensorium.pipeline.gate.decisions import Code
+from sensorium.model.signals import CLEARED, END_REASON, MET, Attention, EndReason
+from sensorium.pipeline.gate.decisions import Code, Decision
 from sensorium.pipeline.gate.items import Candidate, Observation, SignalDraft
 from sensorium.pipeline.gate.stage import Context, GateStage
+from sensorium.pipeline.gate.wording import without_end_reason
 
 MAX_SEVERITIES = 5
 
@@ -33,24 +36,37 @@ class Trigger(GateStage[Observation, Candidate]):
     data_digest: str = ""
     severities: list[int | str] = field(default_factory=list)
     """Each `severity` in the data since the condition became true. A new one is told, once."""
+    has_new_target: bool = False
+    """The condition became true at another source, so the next true reading is news."""
 
     def take(self, item: Observation, context: Context) -> Candidate | None:
         return self._true(item, context) if item.met else self._false(item, context)
+
+    def unwatch(self, cause: str, context: Context) -> Candidate | None:
+        if not self.active:
+            return None
+        draft = self._end_without_recovery(EndReason.UNWATCHED, cause, {}, context)
+        decision = Decision(context.key, None, Code.UNWATCHED, f"no longer watched, as {cause}")
+        return Candidate(draft, decision, supersedes=True)
 
     def _true(self, observation: Observation, context: Context) -> Candidate | None:
         key = context.key
         settings = context.settings
         was_active = self.active
         earlier_digest = self.data_digest
+        had_other_target = self.has_new_target
         self.active = True
+        self.has_new_target = False
         self.data_digest = digest(observation.data()) if settings.trigger == "data_changes" else ""
-        context.changed |= not was_active or self.data_digest != earlier_digest
+        context.changed |= not was_active or had_other_target or self.data_digest != earlier_digest
         has_new_severity = self._note_severity(observation.reading.data, context)
         code = Code.STILL_TRUE
         if not was_active:
             code = Code.BECAME_TRUE
             held_for = observation.held_for
             reason = f"it has held for {show_duration(held_for)}" if held_for else "it became true"
+        elif had_other_target and settings.trigger != "flips":
+            reason = "true at the new source too"
         elif settings.trigger == "while_true":
             reason = "still true"
         elif earlier_digest and self.data_digest and self.data_digest != earlier_digest:
@@ -73,17 +89,32 @@ class Trigger(GateStage[Observation, Candidate]):
             reason = "usual: nothing to tell" if observation.usual else "false: nothing to tell"
             context.verdict.decisions.append(observation.decision(key, Code.FALSE, reason))
             return None
-        context.changed = True
-        self.active = False
-        self.data_digest = ""
-        self.severities = []
+        if observation.is_accepted:
+            summary = f"still {observation.level:.10g}, which now counts as usual"
+            draft = self._end_without_recovery(EndReason.USUAL, summary, observation.data(), context)
+            return Candidate(draft, observation.decision(key, Code.BECAME_FALSE, summary), supersedes=True)
+        self._reset(context)
         attention, reason = _ENDINGS[context.settings.trigger]
-        draft = SignalDraft(
-            CLEARED, observation.summary(key, context.settings), observation.data(), attention
-        )
+        data = without_end_reason(observation.data())
+        draft = SignalDraft(CLEARED, observation.summary(key, context.settings), data, attention)
         return Candidate(
             draft, observation.decision(key, Code.BECAME_FALSE, reason, attention.wakes), supersedes=True
         )
+
+    def _end_without_recovery(
+        self, reason: EndReason, summary: str, data: dict[str, Any], context: Context
+    ) -> SignalDraft:
+        """Under `flips` a program acts on each end that it gets, so this one is only stored."""
+        self._reset(context)
+        trigger = context.settings.trigger
+        attention = Attention.LOG if trigger == "flips" else _ENDINGS[trigger][0]
+        return SignalDraft(CLEARED, summary, data | {END_REASON: reason.value}, attention)
+
+    def _reset(self, context: Context) -> None:
+        context.changed = True
+        self.active = self.has_new_target = False
+        self.data_digest = ""
+        self.severities = []
 
     def _note_severity(self, data: object, context: Context) -> bool:
         """Whether the data has a severity unlike the earlier ones. `flips` must alternate, so it has none."""

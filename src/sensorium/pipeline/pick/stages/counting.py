@@ -49,7 +49,9 @@ class Count(PickStage):
                     self._read_counter(item, run)
                 case _:
                     passed.append(item)
+        run.withheld = counted = [item.key for item in items if isinstance(item, Value)]
         if self._counts_events(run):
+            counted.append(run.source)
             rates.count(run.source, 0, run.now, run.now)
         counts = rates.values(run.now)
         for value in counts:
