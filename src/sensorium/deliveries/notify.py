@@ -4,7 +4,9 @@ import asyncio
 import json
 import logging
 import re
-from typing import Literal
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal
+from urllib.parse import unquote
 
 from pydantic import Field, field_validator
 
@@ -13,11 +15,21 @@ from sensorium.model.durations import show_duration
 from sensorium.model.errors import BadInput, SensoriumError
 from sensorium.model.settings import Duration
 from sensorium.model.signals import Signal
+from sensorium.model.text import MASK, one_line
 from sensorium.model.wakes import Wake, line
 from sensorium.system.execution import Reach
 from sensorium.system.plugins import require_extra
 from sensorium.system.secret_references import REFERENCE, filled_url
 from sensorium.system.threads import call
+
+if TYPE_CHECKING:
+    from apprise import NotifyBase
+
+_MAX_REASON_CHARS = 300
+_URL = re.compile(r"\w+://\S+")
+_URL_SEPARATOR = re.compile(r"[?&][\w+:-]+=|[/:@?&#,\s]")
+_MIN_TOKEN_CHARS = 6
+"""A shorter part of a URL is masked only where it is a whole word."""
 
 
 class Notify(Delivery):
@@ -62,7 +74,7 @@ class Notify(Delivery):
     async def deliver(self, wake: Wake) -> None:
         lines = [_text(signal, wake.time) for signal in wake.signals]
         lines += [f"and {wake.more} more"] if wake.more else []
-        # Apprise does not say why a service refused, and a short text is seldom the cause.
+        # A short text is seldom why a service refuses, so no failure is blamed on a signal.
         try:
             async with asyncio.timeout(self.config.timeout):
                 await call(self._send, "\n".join(lines))
@@ -73,18 +85,47 @@ class Notify(Delivery):
         except (SensoriumError, ImportError) as error:
             raise Unreachable(str(error)) from None
 
+    def check_url(self) -> None:
+        """Raise `SensoriumError` if Apprise cannot read the URL. Nothing is sent."""
+        _service_at(filled_url(self.context, self.config.notify))
+
     def _send(self, body: str) -> None:
         import apprise
 
-        logging.getLogger("apprise").propagate = False  # It logs URLs, and these hold tokens.
-        service = apprise.Apprise.instantiate(filled_url(self.context, self.config.notify))
-        if service is None:
-            raise SensoriumError("Apprise cannot read the URL; check its scheme and its parts")
+        url = filled_url(self.context, self.config.notify)
+        service = _service_at(url)
         if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
             service.overflow_mode = apprise.OverflowMode.SPLIT
         sender = apprise.Apprise(service)
-        if not sender.notify(body, self.config.title, body_format=apprise.NotifyFormat.TEXT):
-            raise SensoriumError(f"{service.service_name} could not be reached, or refused the message")
+        with sender.notify(body, self.config.title, body_format=apprise.NotifyFormat.TEXT) as result:
+            if not result:
+                cause = f"{service.service_name} failed or refused the message"
+                raise SensoriumError(_with_reasons(cause, (entry.message for entry in result.logs()), url))
+
+
+def _service_at(url: str) -> "NotifyBase":
+    import apprise
+
+    logging.getLogger("apprise").propagate = False  # It logs URLs, and these hold tokens.
+    reasons = []
+    try:
+        if (service := apprise.Apprise.instantiate(url, suppress_exceptions=False)) is not None:
+            return service
+    except Exception as error:  # Each of Apprise's services checks its own URLs, and may raise anything.
+        reasons.append(str(error))
+    cause = _with_reasons("Apprise cannot read the URL", reasons, url)
+    raise SensoriumError(cause, fix="check its scheme and its parts")
+
+
+def _with_reasons(cause: str, reasons: Iterable[str], url: str) -> str:
+    """Append Apprise's own messages. They quote parts of the URL, and any part may be a token."""
+    text = _URL.sub(MASK, " ".join(dict.fromkeys(reasons)))
+    written = _URL_SEPARATOR.split(url.partition("://")[2] or url)
+    decoded = _URL_SEPARATOR.split(unquote(" ".join(written)))
+    for part in sorted({*written, *decoded} - {""}, key=len, reverse=True):
+        pattern = re.escape(part) if len(part) >= _MIN_TOKEN_CHARS else rf"(?<!\w){re.escape(part)}(?!\w)"
+        text = re.sub(pattern, MASK, text, flags=re.IGNORECASE)
+    return f"{cause}: {one_line(text, _MAX_REASON_CHARS).rstrip('.')}" if text else cause
 
 
 def _text(signal: Signal, now: float = 0.0) -> str:
