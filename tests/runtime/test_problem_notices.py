@@ -10,6 +10,7 @@ from sensorium.daemon.daemon import Daemon
 from sensorium.journal.async_journal import AsyncJournal
 from sensorium.model.signals import CONFIG_PROBLEM, Attention, Signal
 from sensorium.system.paths import Home, Project
+from tests.loopback import free_port
 
 WATCH = "sensors:\n  a: {command: 'echo 1', above: 5}\n  b: {command: 'echo 1', above: 5}\n"
 
@@ -111,3 +112,91 @@ async def test_a_sensor_that_cannot_run_after_a_restart_wakes_once(daemon, confi
     (notice,) = daemon.stored(CONFIG_PROBLEM)
     assert notice.attention is Attention.WAKE
     assert notice.summary.startswith("a has stopped") and cause in notice.summary
+
+
+@pytest.fixture
+def scripted(project):
+    (project / "s.sh").write_text("true\n")
+    (project / "sensorium.yaml").write_text(
+        "sensors: {s: {script: s.sh}}\n"
+        "deliveries: {agent: {command: [tee, -a, prompts], format: text, gather: 0}}\n"
+    )
+    trust(project)
+    return project
+
+
+async def test_a_script_that_is_edited_and_trusted_at_once_starts_no_agent(daemon, scripted):
+    await daemon.start(listen=False)
+    (scripted / "s.sh").write_text("true # edited\n")
+    await daemon.advance(2)
+    trust(scripted)
+    await daemon.advance(60)
+    assert not (scripted / "prompts").exists()
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_script_that_stays_untrusted_wakes_once(daemon, scripted, restarts):
+    await daemon.start(listen=False)
+    (scripted / "s.sh").write_text("true # edited\n")
+    await daemon.advance(2)
+    if restarts:
+        await daemon.restart(listen=False)
+    await daemon.advance(60)
+    assert (scripted / "prompts").read_text().count("s has stopped watching") == 1
+
+
+async def test_the_first_wake_of_a_sensor_that_was_just_trusted_does_not_ask_for_trust(daemon, scripted):
+    await daemon.start(listen=False)
+    file = scripted / "sensorium.yaml"
+    file.write_text(file.read_text().replace("{s: ", "{down: {command: 'false', exit_status: true}, s: "))
+    await daemon.advance(2)
+    trust(scripted)
+    await daemon.advance(60)
+    prompts = (scripted / "prompts").read_text()
+    assert "sensor=down" in prompts and "sensorium trust" not in prompts
+
+
+@pytest.mark.parametrize("entry", ["", "phone: {command: [cat], secrets: [GONE], enabled: false}"])
+async def test_the_notice_of_a_stopped_entry_ends_when_that_is_removed_or_turned_off(daemon, entry):
+    daemon.configure("deliveries: {phone: {command: [cat]}}")
+    await daemon.start(listen=False)
+    await daemon.stop()
+    daemon.configure("deliveries: {phone: {command: [cat], secrets: [GONE]}}")
+    await daemon.start(listen=False)
+    await daemon.advance(30)
+    (notice,) = daemon.stored(CONFIG_PROBLEM)
+    assert notice.summary.startswith("phone has stopped")
+    await daemon.stop()
+    daemon.configure(f"deliveries: {{{entry}}}")
+    await daemon.start()
+    await daemon.advance(30)
+    assert daemon.wakes == [] and daemon.incidents() == []
+
+
+@pytest.mark.parametrize("undone", [True, False])
+async def test_the_notice_of_a_changed_store_ends_when_the_edit_is_undone(daemon, undone):
+    await daemon.start()
+    assert daemon.stored() == []  # This opens the test's own connection, while the store is the same.
+    daemon.configure(f"store: postgresql://127.0.0.1:{free_port()}/other")
+    await daemon.advance(30)
+    if undone:
+        daemon.configure("store: sqlite")
+    await daemon.advance(30)
+    await daemon.emit(Signal("news"))
+    (wake,) = daemon.wakes
+    assert ["journal move" in signal.summary for signal in wake.signals].count(True) == (not undone)
+
+
+async def test_a_program_that_has_seen_a_notice_pending_does_not_get_it_once_it_is_withdrawn(daemon, project):
+    file = project / "sensorium.yaml"
+    file.write_text("deliveries: {act: {command: [tee, -a, got]}}\n")
+    trust(project)
+    await daemon.start(listen=False)
+    file.write_text(f"{file.read_text()}# edited\n")
+    await daemon.advance(2)
+    trust(project)
+    await daemon.advance(2)
+    daemon.app.journal.signals.append_one(Signal("news", source="/emit"), daemon.clock.now(), str(project))
+    await daemon.advance(30)
+    got = (project / "got").read_text()
+    assert "news" in got and CONFIG_PROBLEM not in got

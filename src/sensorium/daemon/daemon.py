@@ -1,7 +1,6 @@
 """The runtime of one user: an engine that follows the config files and reports their problems."""
 
 import asyncio
-import logging
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, ExitStack, closing
 from typing import Self
@@ -13,14 +12,14 @@ from sensorium.daemon.file_plans import FilePlans
 from sensorium.daemon.leasing import LeaseKeeper
 from sensorium.daemon.lifetime import beat, record_outage
 from sensorium.daemon.liveness import BEAT_SECONDS
-from sensorium.daemon.problem_notices import ProblemNotices, raise_notice
+from sensorium.daemon.problem_notices import ProblemNotices
 from sensorium.engine import Engine
 from sensorium.journal.async_journal import AsyncJournal
 from sensorium.journal.database import JournalUnavailable
 from sensorium.journal.nodes import Work
 from sensorium.model.errors import SensoriumError
 from sensorium.model.text import Masker
-from sensorium.system.paths import USER_SCOPE, Home, Project
+from sensorium.system.paths import Home, Project
 from sensorium.system.racing import race
 from sensorium.system.threads import call
 
@@ -31,12 +30,11 @@ _MIN_REFRESH_GAP = 0.05
 _MAX_REFRESH_SECONDS = 120.0
 """A daemon that takes longer to apply a plan counts as frozen. Sensors may be slow to stop."""
 _STORE_CHECK_SECONDS = 9.0
+_UNKNOWN = object()
 _STORE_CHANGED = (
     "`store` or `node` has changed, and the runtime goes on as it was; "
     "run `sensorium journal move` to take its journal along, or restart it"
 )
-
-log = logging.getLogger(__name__)
 
 
 class Daemon:
@@ -60,8 +58,10 @@ class Daemon:
         self._clock = async_journal.clock
         self._journal = async_journal.journal
         self._upkeep_seconds = upkeep_seconds
-        self._plans = FilePlans(home, self._clock, self._journal.run_dir, projects)
         self._notices = ProblemNotices(home, async_journal)
+        self._plans = FilePlans(
+            home, self._clock, self._journal.run_dir, projects, self._notices.withdraw_ended
+        )
         is_shared = self._journal.nodes.is_shared
         self._leases = LeaseKeeper(async_journal, self._stop) if is_shared else None
         self._engine: Engine = Engine(
@@ -73,7 +73,7 @@ class Daemon:
         )
         self._news = asyncio.Event()
         self._published: Plan | None = None
-        self._stores_seen: set[object] = set()
+        self._store_in_use: object = _UNKNOWN
         self._next_store_check = 0.0
         self._refreshing_since: float | None = None
 
@@ -132,7 +132,8 @@ class Daemon:
                 delay = POLL_SECONDS
                 if await self._refresh():
                     delay = watch.next_poll() if watch else self._poll_seconds(idle_exit)
-                    delay = min(delay, self._engine.supervisor.next_change - clock.now())
+                    next_change = min(self._engine.supervisor.next_change, self._notices.next_due)
+                    delay = min(delay, next_change - clock.now())
                 if self._is_needed():
                     needed_at = clock.steady()
                 await clock.wait(news, delay)
@@ -156,6 +157,7 @@ class Daemon:
                 await self._engine.refresh()
                 await self._publish(self.plan)
                 await self._report_store_change()
+                await self._notices.raise_due(self.plan)
         except JournalUnavailable:
             return False
         finally:
@@ -182,12 +184,9 @@ class Daemon:
         except (SensoriumError, OSError):  # The plan reports that as a problem.
             return
         store = settings if settings.url else None
-        if self._stores_seen and store not in self._stores_seen:
-            log.warning("%s", _STORE_CHANGED)
-            await self.async_journal.call(
-                raise_notice, self._journal, USER_SCOPE, _STORE_CHANGED, self._clock.now()
-            )
-        self._stores_seen.add(store)
+        if self._store_in_use is _UNKNOWN:
+            self._store_in_use = store
+        self._notices.set_runtime_problems(() if store == self._store_in_use else (_STORE_CHANGED,))
 
     async def _send_heartbeats(self) -> None:
         """Record a heartbeat for as long as the event loop, the journal and config reloading work."""

@@ -1,6 +1,6 @@
 """The daemon's source of plans: the config files of the user and of each project that is in use."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from sensorium.config.loader import Loader
 from sensorium.config.plan import Plan
 from sensorium.consumers.presence import present
 from sensorium.model.errors import SensoriumError
+from sensorium.model.text import Masker
 from sensorium.sensing.factory import SensorFactory
 from sensorium.system.clock import Clock
 from sensorium.system.paths import Home, Project
@@ -17,8 +18,18 @@ from sensorium.system.threads import call
 class FilePlans(SensorFactory):
     """A `PlanSource` that reads config files. `projects` count as having a listener at all times."""
 
-    def __init__(self, home: Home, clock: Clock, run_dir: Path, projects: Sequence[Project]) -> None:
+    def __init__(
+        self,
+        home: Home,
+        clock: Clock,
+        run_dir: Path,
+        projects: Sequence[Project],
+        on_new_plan: Callable[[Plan, Masker], Awaitable[None]],
+    ) -> None:
+        """`on_new_plan` is awaited before the engine gets a plan that differs from the last."""
         super().__init__(home, clock)
+        self._on_new_plan = on_new_plan
+        self._plan: Plan | None = None
         self._run_dir = run_dir
         self._projects = list(projects)
         self.loader = Loader(home)
@@ -27,6 +38,9 @@ class FilePlans(SensorFactory):
 
     async def read(self) -> Plan:
         plan: Plan = await call(self._read)
+        if plan is not self._plan:
+            await self._on_new_plan(plan, self.masker())
+            self._plan = plan
         return plan
 
     async def wait_for_dependencies(self) -> None:

@@ -1,21 +1,23 @@
-"""Raises one notice for each problem in the config, and withdraws it when the problem has been fixed."""
+"""Raises one notice for each problem in the config, and withdraws it when its cause has gone."""
 
 import asyncio
 import logging
+import math
 import os
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from sensorium.config.layers import entry_name
-from sensorium.config.plan import Plan, Problem, Spec
+from sensorium.config.plan import Approval, Plan, Problem, Spec
 from sensorium.config.trust import Trusts
 from sensorium.daemon.plan_snapshot import PLAN_SNAPSHOT, snapshot_of
 from sensorium.journal import Journal
 from sensorium.journal.async_journal import AsyncJournal
+from sensorium.journal.database import CONTROL_VERSION, JournalUnavailable, count_up
 from sensorium.model.records import load_record
 from sensorium.model.signals import CONFIG_PROBLEM, Attention, Signal
 from sensorium.model.text import Masker
@@ -24,6 +26,12 @@ from sensorium.system.paths import USER_SCOPE, Home
 from sensorium.system.threads import call
 
 Key = tuple[str, str]
+
+HALT_GRACE_SECONDS = 5.0
+"""The notice that an entry has stopped waits this long, since `trust` often follows an edit at once.
+
+It wakes, and a wake that has left cannot be withdrawn.
+"""
 
 _NOTICES = "problems"
 _MAX_REMEMBERED = 1000
@@ -41,7 +49,11 @@ class _Notice:
     sequence: int = 0
     """The sequence of its signal, if it got one of its own."""
     halted: tuple[str, ...] = ()
-    """The sensors that it says have stopped. It stays active until they can all run again."""
+    """The entries that it says have stopped. It stays active while any of them is meant to run and cannot."""
+    is_project_lost: bool = False
+    """They stopped because their project is gone or untrusted, so that they are missing from the plan."""
+    due: float | None = None
+    """When its signal is to be raised, if that is still to come."""
 
 
 class ProblemNotices:
@@ -53,6 +65,30 @@ class ProblemNotices:
         self._journal = async_journal.journal
         self._logged: set[str] = set()
         self._is_first_plan = True
+        self._problems: set[Key] = set()
+        """The scope and text of each problem of the last plan that was read."""
+        self._runtime_problems: tuple[str, ...] = ()
+        self.next_due = math.inf
+        """When to call `raise_due`."""
+
+    async def withdraw_ended(self, plan: Plan, masker: Masker) -> None:
+        """Call this before a new plan is applied, so that no wake which it causes carries a stale notice."""
+        self._problems = {(each.scope, masker.text(str(each))) for each in plan.problems}
+        with suppress(JournalUnavailable):  # Then `publish` withdraws them.
+            await self._async_journal.call(self._withdraw, plan)
+
+    async def raise_due(self, plan: Plan) -> None:
+        """Raise the notices whose grace period is over."""
+        if self.next_due <= self._async_journal.clock.now():
+            await self._async_journal.call(self._raise_due, plan)
+
+    def set_runtime_problems(self, texts: tuple[str, ...]) -> None:
+        """Set the problems that no plan shows. The next `raise_due` reports them, and withdraws the last."""
+        if texts != self._runtime_problems:
+            self._runtime_problems = texts
+            self.next_due = -math.inf
+            for text in texts:
+                log.warning("%s", text)
 
     async def publish(self, plan: Plan, masker: Masker, halted: Mapping[Key, str]) -> None:
         """`halted` has the cause for each sensor that was running and now may not."""
@@ -73,7 +109,7 @@ class ProblemNotices:
             if cause := await self._why_project_stopped(scope, authors, plan):
                 verb = "has" if len(authors) == 1 else "have"
                 text = f"{', '.join(authors)} {verb} stopped: {cause}"
-                halts.append(_Notice(scope, text, halted=tuple(authors)))
+                halts.append(_Notice(scope, text, halted=tuple(authors), is_project_lost=True))
         await self._async_journal.call(self._store, plan, snapshot, halts)
         self._is_first_plan = False
 
@@ -133,29 +169,54 @@ class ProblemNotices:
     def _store(self, plan: Plan, snapshot: dict[str, Any], halts: list[_Notice]) -> None:
         journal = self._journal
         now = self._async_journal.clock.now()
-        current = {(each["scope"], each["text"]): each for each in snapshot["problems"]}
-        with journal.transaction():
-            active = []
-            for notice in (load_record(_Notice, each) for each in journal.get_meta(_NOTICES) or ()):
-                if _has_ended(notice, plan, current):
-                    journal.signals.cancel([notice.sequence])
-                else:
-                    active.append(notice)
+        with self._active_notices(plan) as active:
             reported = {(notice.scope, notice.text) for notice in active}
             for shown, problem in zip(snapshot["problems"], plan.problems, strict=True):
                 if (key := (shown["scope"], shown["text"])) not in reported:
                     reported.add(key)
                     is_in_halt = any(_is_about(problem, halt) for halt in halts)
                     active.append(_Notice(*key, 0 if is_in_halt else raise_notice(journal, *key, now)))
-            # A stopped sensor causes no wake that could carry its notice, so the notice itself wakes.
-            for halt in halts:
-                # A project that is gone has no consumers of its own.
-                is_watched = plan.watches(halt.scope, halt.halted[0])
-                scope = halt.scope if is_watched else USER_SCOPE
-                sequence = raise_notice(journal, scope, halt.text, now, Attention.WAKE)
-                active.append(replace(halt, sequence=sequence))
-            journal.set_meta(_NOTICES, [asdict(each) for each in active[-_MAX_REMEMBERED - len(current) :]])
+            active += [replace(halt, due=now + HALT_GRACE_SECONDS) for halt in halts]
             journal.set_meta(PLAN_SNAPSHOT, snapshot)
+
+    def _withdraw(self, plan: Plan) -> None:
+        with self._active_notices(plan):
+            pass
+
+    def _raise_due(self, plan: Plan) -> None:
+        journal = self._journal
+        now = self._async_journal.clock.now()
+        with self._active_notices(plan) as active:
+            for at, halt in enumerate(active):
+                if halt.due is not None and halt.due <= now:
+                    # A project that is gone has no consumers of its own.
+                    scope = halt.scope if plan.watches(halt.scope, halt.halted[0]) else USER_SCOPE
+                    # A stopped sensor causes no wake that could carry its notice, so the notice itself wakes.
+                    sequence = raise_notice(journal, scope, halt.text, now, Attention.WAKE)
+                    active[at] = replace(halt, sequence=sequence, due=None)
+            for text in self._runtime_problems:
+                if not any(notice.text == text for notice in active):
+                    active.append(_Notice(USER_SCOPE, text, raise_notice(journal, USER_SCOPE, text, now)))
+
+    @contextmanager
+    def _active_notices(self, plan: Plan) -> Iterator[list[_Notice]]:
+        """A transaction that withdraws the notices that have ended, and yields the others for editing."""
+        journal = self._journal
+        current = self._problems | {(USER_SCOPE, text) for text in self._runtime_problems}
+        with journal.transaction():
+            stored = [load_record(_Notice, each) for each in journal.get_meta(_NOTICES) or ()]
+            active = [notice for notice in stored if not _has_ended(notice, plan, current)]
+            if sequences := {each.sequence for each in stored} - {0, *(each.sequence for each in active)}:
+                journal.signals.cancel(sorted(sequences))
+                count_up(journal.database, CONTROL_VERSION)  # Consumers keep what they have read until then.
+            yield active
+            if active != stored:
+                journal.set_meta(
+                    _NOTICES, [asdict(each) for each in active[-_MAX_REMEMBERED - len(current) :]]
+                )
+        waiting = [each.due for each in active if each.due is not None]
+        is_reported = set(self._runtime_problems) <= {each.text for each in active}
+        self.next_due = min(waiting, default=math.inf) if is_reported else -math.inf
 
 
 def raise_notice(
@@ -182,13 +243,21 @@ def _names_in(problem: Problem) -> set[str]:
     return set(map(entry_name, problem.key.split(".")))
 
 
-def _has_ended(notice: _Notice, plan: Plan, current: Mapping[Key, object]) -> bool:
+def _has_ended(notice: _Notice, plan: Plan, current: set[Key]) -> bool:
     if notice.halted:
         keys = [(notice.scope, name) for name in notice.halted]
-        specs = [plan.sensors.get(key) or plan.deliveries.get(key) for key in keys]
-        return all(spec and not spec.waiting for spec in specs)
+        if notice.is_project_lost and not any(key in plan.sensors or key in plan.deliveries for key in keys):
+            return False
+        return not any(_is_halted(key, plan) for key in keys)
     # A project that is not open just now has not thereby been fixed.
     return notice.scope in plan.views and (notice.scope, notice.text) not in current
+
+
+def _is_halted(key: Key, plan: Plan) -> bool:
+    """Whether an entry is meant to run and cannot. One that was removed, turned off or refused is not."""
+    if spec := plan.sensors.get(key) or plan.deliveries.get(key):
+        return bool(spec.hold) and spec.config.enabled and spec.approval is not Approval.REFUSED
+    return key in plan.broken or key[0] in plan.unread or key[0] not in plan.views
 
 
 def _is_about(problem: Problem, halt: _Notice) -> bool:
