@@ -26,7 +26,7 @@ class Dependencies:
 
 def cause_names(config: Sensor.Config) -> list[str]:
     """The names of the sensors that one depends on, each once."""
-    return list(dict.fromkeys(config.shared("depends_on") or ()))
+    return list(dict.fromkeys(config.shared_settings.depends_on))
 
 
 def resolve_dependencies(

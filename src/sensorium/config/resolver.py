@@ -13,6 +13,7 @@ from typing import Any
 
 from sensorium.config.agent_specs import agent_spec
 from sensorium.config.checking import InvalidEntry, checked
+from sensorium.config.delivery_filters import filter_faults
 from sensorium.config.dependencies import resolve_dependencies
 from sensorium.config.document import Document
 from sensorium.config.grants import Grants
@@ -217,7 +218,11 @@ def combine(user: ScopePlan, projects: Sequence[ScopePlan] = (), *, with_notices
     dependencies = resolve_dependencies(sensors, broken)
     problems = [problem for plan in scopes.values() for problem in plan.problems]
     for (scope, name), fault in dependencies.faults.items():
-        problems += _dependency_problems(scopes[scope], user, name, fault)
+        problems += _located(scopes[scope], user, ("sensors", name), {"depends_on": fault})
+    for spec in (each for each in specs if each.section == "deliveries"):
+        problems += _located(
+            scopes[spec.scope], user, (spec.section, spec.name), filter_faults(spec, sensors)
+        )
     if with_notices:
         problems += [notice for plan in scopes.values() for notice in plan.notices]
     cleanup = checked(TopLevel, {"cleanup": user.settings.get("cleanup", {})}, Path()).cleanup
@@ -260,13 +265,14 @@ def _view(plan: ScopePlan, user: ScopePlan) -> View:
     )
 
 
-def _dependency_problems(plan: ScopePlan, user: ScopePlan, name: str, fault: str) -> list[Problem]:
-    key = "sensors", name
-    if plan.specs[key].author == "agent" and plan.proposals_file:
-        return [Problem(plan.proposals_file, 1, f"sensors.{name}.depends_on", fault, plan.layer.scope)]
+def _located(plan: ScopePlan, user: ScopePlan, key: EntryKey, faults: Mapping[str, str]) -> list[Problem]:
+    """A problem for each faulty setting of an entry that runs on without it."""
+    if plan.specs[key].author == "agent" and (file := plan.proposals_file):
+        scope = plan.layer.scope
+        return [Problem(file, 1, ".".join((*key, setting)), text, scope) for setting, text in faults.items()]
     if key in plan.broken or key not in plan.layer.entries:  # The fault is not in this file as it is now.
         return []
-    return replace(plan.layer.entries[key], base=user.layer.entries.get(key)).problems({"depends_on": fault})
+    return replace(plan.layer.entries[key], base=user.layer.entries.get(key)).problems(faults)
 
 
 def _unwritten(layer: Layer, name: str) -> Entry:

@@ -1,0 +1,55 @@
+"""Finds what a delivery's `sensors` and `on` ask for and can never get."""
+
+from collections.abc import Mapping
+
+from sensorium.config.plan import DeliverySpec, ScopedName, SensorSpec
+from sensorium.model.patterns import Pattern
+from sensorium.model.signals import CLEARED, FAILED, MUTE_ENDED, RECOVERED, THROTTLED, Attention
+from sensorium.system.paths import USER_SCOPE
+
+NO_INCIDENT_TYPES = frozenset(
+    {CLEARED, RECOVERED, MUTE_ENDED, THROTTLED, "incident.ended", "consumer.recovered", "consumer.finished"}
+)
+"""The types of Sensorium's own signals that never begin an incident."""
+
+
+def filter_faults(spec: DeliverySpec, sensors: Mapping[ScopedName, SensorSpec]) -> dict[str, str]:
+    """By setting, what the delivery asks for in vain, and what to write instead.
+
+    A name that no sensor has is no fault, since it may be added later, or be another project's.
+    """
+    config = spec.config
+    if not config.enabled:
+        return {}
+    faults = {}
+    if config.after and config.on and NO_INCIDENT_TYPES.issuperset(config.on):
+        faults["on"] = (
+            f"{', '.join(config.on)} begins no incident, and a delivery with `after` gets only incidents and "
+            "their ends; leave out `on` or `after`"
+        )
+    for name in config.sensors:
+        sensor = sensors.get((spec.scope, name)) or sensors.get((USER_SCOPE, name))
+        if sensor and (cause := _why_never_given(sensor, spec)):
+            faults.setdefault("sensors", cause)
+    return faults
+
+
+def _why_never_given(sensor: SensorSpec, delivery: DeliverySpec) -> str:
+    attention = sensor.config.attention
+    if delivery.config.after and not attention.wakes:
+        return (
+            f"{sensor.name} has `attention: {attention}`, so it opens no incident for `after` to pass on; "
+            f"write `attention: wake` on {sensor.name}, or take it out of this list"
+        )
+    if attention is Attention.LOG and not _asks_for_failures(delivery):
+        return (
+            f"{sensor.name} has `attention: log`, so its signals are only stored; write `attention: inform` "
+            f"on {sensor.name}, which wakes no conversation, or take it out of this list"
+        )
+    return ""
+
+
+def _asks_for_failures(delivery: DeliverySpec) -> bool:
+    """Whether `on` names a sensor's failure or recovery, which is reported even at `attention: log`."""
+    patterns = [Pattern(text) for text in delivery.config.on if text != "**"]
+    return any(pattern.matches(FAILED) or pattern.matches(RECOVERED) for pattern in patterns)
