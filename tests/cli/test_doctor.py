@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 import sqlite3
@@ -9,14 +10,14 @@ import pytest
 
 from sensorium import Signal
 from sensorium.api.context import AppContext
-from sensorium.api.reporting import doctor
+from sensorium.api.reporting import doctor, requirements
 from sensorium.config.secrets import Secrets
 from sensorium.config.stores import open_journal
 from sensorium.system.confinement import sandbox
 from sensorium.system.paths import Home, Project
 from sensorium.system.service import service_of
 from tests.cli_harness import SENSORIUM
-from tests.loopback import free_port
+from tests.loopback import Answer, free_port
 
 
 def configure(text):
@@ -31,6 +32,11 @@ def faults(project=None):
         findings = doctor.examine(app)
     assert all(finding.mend for finding in findings if finding.level != "ok")
     return [f"{each.check}: {each.text} -> {each.mend}" for each in findings if each.level == "fault"]
+
+
+def entry_faults(project=None):
+    """The faults but for the one that no runtime is up."""
+    return [fault for fault in faults(project) if not fault.startswith("runtime: ")]
 
 
 def program(file):
@@ -114,7 +120,7 @@ def test_interpreters_programs_and_secrets():
     (folder / "good.sh").write_text("echo '1|fine'\n")
     (folder / "named").write_text("#!/usr/bin/env gone-ruby\n")
     (folder / "fixed").write_text("#!/gone/python\n")
-    named, fixed, locked, agent = faults()
+    named, fixed, locked, agent = entry_faults()
     assert named.startswith("sensor named: gone-ruby is not on its PATH")
     assert fixed.startswith("sensor fixed: /gone/python is missing")
     assert locked == "sensor locked: the secret TOKEN is not set -> run `sensorium secret set TOKEN`"
@@ -141,7 +147,7 @@ def test_extras_that_the_config_needs(monkeypatch):
 def test_a_github_sensor_needs_gh_unless_it_has_a_token(tmp_path, monkeypatch):
     Secrets(Home.find()).set("TOKEN", "value")
     configure("sensors: {bare: {github: 'a/b#1'}, keyed: {github: 'a/b#1', token: TOKEN}}")
-    monkeypatch.setattr(doctor, "runtime_path", lambda: str(tmp_path))
+    monkeypatch.setattr(requirements, "runtime_path", lambda: str(tmp_path))
     (fault,) = faults()
     assert fault.startswith("sensor bare: gh is not on its PATH")
 
@@ -226,5 +232,75 @@ async def test_a_delivery_whose_runs_fail_is_a_fault(daemon):
     await daemon.start(listen=False)
     await daemon.emit(Signal("news"))
     await daemon.advance(120)
-    (fault,) = faults()
+    (fault,) = await asyncio.to_thread(entry_faults)
     assert fault.startswith("delivery act: ") and "sensorium retry act" in fault
+
+
+async def test_a_delivery_is_a_fault_from_its_first_failure_until_it_works(daemon, server):
+    server.on("/", Answer(status=401), Answer({}))
+    daemon.configure(f"deliveries:\n  phone: {{notify: 'json://127.0.0.1:{server.port}/'}}\n")
+    await daemon.start(listen=False)
+    await daemon.emit(Signal("news"))
+    (fault,) = await asyncio.to_thread(entry_faults)
+    assert fault.startswith("delivery phone: ") and "401" in fault
+    await daemon.advance(60)
+    assert await asyncio.to_thread(entry_faults) == []
+
+
+@pytest.mark.parametrize("url", ["nosuchservice://hunter2", "tgram://hunter2", "hunter2"])
+def test_a_notify_url_that_apprise_cannot_read_is_a_fault_and_stays_secret(url):
+    Secrets(Home.find()).set("PHONE", url)
+    configure("deliveries: {phone: {notify: '${PHONE}', after: 15m}}")
+    (fault,) = entry_faults()
+    assert fault.startswith("delivery phone: Apprise cannot read the URL")
+    assert fault.endswith("-> check its scheme and its parts") and "hunter2" not in fault
+
+
+def test_deliveries_need_a_runtime_or_a_service(cli):
+    configure("deliveries: {act: {command: [cat]}, spare: {command: [cat], enabled: false}}")
+    (fault,) = faults()
+    assert "nothing reaches act ->" in fault and "sensorium daemon install" in fault
+    cli("daemon", "start")
+    assert faults() == []
+
+
+SENSORS = """
+sensors:
+  api: {command: 'true', exit_status: true}
+  news: {command: date, attention: inform}
+  old: {command: date, enabled: false}
+"""
+
+
+@pytest.mark.parametrize(
+    "settings, cause",
+    [
+        ("after: 5m, sensors: [database]", "no sensor of these names is on: database"),
+        ("after: 5m, sensors: [old]", "no sensor of these names is on: old"),
+        ("after: 5m, sensors: [news]", "opens no incident"),
+        ("after: 5m, on: [condition.cleared]", "begins no incident"),
+        ("fallback: true, sensors: [news]", "news has `attention: inform`"),
+        ("fallback: true, on: [sensor.recovered]", "begins none"),
+        ("format: text, sensors: [news]", "it never runs"),
+        ("after: 5m", None),
+        ("after: 5m, sensors: [database, api]", None),
+        ("after: 5m, sensors: [emit]", None),
+        ("after: 5m, on: [consumer.failed]", None),
+        ("sensors: [news]", None),
+        ("format: text, sensors: [news], on: [sensor.changed]", None),
+        ("format: text, sensors: [news], governor: {schedule: '0 8 * * *'}", None),
+    ],
+)
+def test_a_filter_that_can_start_no_run_is_a_fault(settings, cause):
+    configure(f"{SENSORS}deliveries: {{act: {{command: [cat], {settings}}}}}")
+    assert [cause in fault for fault in entry_faults()] == ([True] if cause else [])
+
+
+def test_the_users_pager_gets_a_projects_sensors_only_by_name(cli, project):
+    (project / "sensorium.yaml").write_text(SENSORS)
+    cli("trust")
+    configure("deliveries: {pager: {command: [cat], after: 5m}}")
+    (fault,) = entry_faults(project)
+    assert "takes only the user config's sensors" in fault
+    configure("deliveries: {pager: {command: [cat], after: 5m, sensors: [api]}}")
+    assert entry_faults(project) == entry_faults() == []

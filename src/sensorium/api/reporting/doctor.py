@@ -6,16 +6,14 @@ import shlex
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import psutil
-
 from sensorium.api.context import AppContext
+from sensorium.api.reporting.delivery_checks import obstacles, whole_plan
 from sensorium.api.reporting.health import status
-from sensorium.api.reporting.requirements import unmet
+from sensorium.api.reporting.requirements import path_of_runtime, unmet
 from sensorium.config.secrets import Secrets
 from sensorium.config.specs import AnySpec
 from sensorium.config.store import store_settings
@@ -24,10 +22,10 @@ from sensorium.daemon.liveness import frozen_runtime
 from sensorium.journal.sqlite import OLDEST_SQLITE
 from sensorium.model.errors import SensoriumError
 from sensorium.model.receipts import Role
-from sensorium.system.children.environment import runtime_path
+from sensorium.model.text import one_line
 from sensorium.system.confinement import sandbox
 from sensorium.system.mounts import network_file_system
-from sensorium.system.paths import Home, journal_files
+from sensorium.system.paths import journal_files
 from sensorium.system.plugins import require_extra
 from sensorium.system.privacy import with_privacy_hint
 from sensorium.system.service import service_of
@@ -135,6 +133,11 @@ def _runtime(app: AppContext) -> Iterator[Finding]:
     service = service_of(app.home)
     if frozen := frozen_runtime(app.home):
         yield Finding("runtime", "fault", frozen.text, frozen.mend)
+    elif not (pid or service.file.exists()) and (names := _delivery_names(app)):
+        # A host or a listener starts a runtime too, but deliveries are for when neither is open.
+        text = f"none is up and no service starts one, so nothing reaches {one_line(', '.join(names), 200)}"
+        fix = "run `sensorium daemon install`, or `sensorium daemon start` for as long as the machine is up"
+        yield Finding("runtime", "fault", text, fix)
     else:
         yield Finding("runtime", "ok", f"running as process {pid}" if pid else "not running")
     again = "run `sensorium daemon install`"
@@ -149,6 +152,10 @@ def _runtime(app: AppContext) -> Iterator[Finding]:
         yield Finding("service", "ok", str(service.file))
 
 
+def _delivery_names(app: AppContext) -> list[str]:
+    return [spec.name for spec in app.plan().deliveries.values() if spec.runnable]
+
+
 def _sandbox(_: AppContext) -> Iterator[Finding]:
     if obstacle := sandbox.obstacle():
         text = f"none is available, so agents' scripts run only with your approval: {obstacle.cause}"
@@ -159,7 +166,8 @@ def _sandbox(_: AppContext) -> Iterator[Finding]:
 
 def _config(app: AppContext) -> Iterator[Finding]:
     plan = app.plan()
-    path = _path_of_runtime(app.home)
+    whole = whole_plan(app) if plan.deliveries else plan
+    path = path_of_runtime(app.home)
     specs: list[AnySpec] = [*plan.sensors.values(), *plan.deliveries.values()]
     told_below = {spec.waiting for spec in specs if spec.config.enabled}
     for problem in (each for each in plan.problems if each.text not in told_below):
@@ -169,7 +177,8 @@ def _config(app: AppContext) -> Iterator[Finding]:
         yield Finding("config", "ok", "no problems")
     for spec in (each for each in specs if each.config.enabled):
         check = f"{'sensor' if spec.section == 'sensors' else 'delivery'} {spec.name}"
-        faults = [Finding(check, "fault", text, fix) for text, fix in unmet(spec, path)]
+        found = [*unmet(spec, path), *(obstacles(app, whole, spec) if spec.section == "deliveries" else ())]
+        faults = [Finding(check, "fault", text, fix) for text, fix in found]
         yield from faults or [Finding(check, "ok", "has what it needs")]
 
 
@@ -181,17 +190,10 @@ def _deliveries(app: AppContext) -> Iterator[Finding]:
         consumers = status(app).consumers
     except (SensoriumError, OSError):  # The check of the journal has named that.
         return
+    waiting = {spec.name for spec in app.plan().deliveries.values() if spec.hold}  # `_config` says why.
     for each in (each for each in consumers if each.role == Role.DELIVERY):
-        faults = [each.trouble] if each.failing else []
+        faults = [each.trouble] if each.failing or (each.trouble and each.name not in waiting) else []
         faults += [f"parked signals: {each.parked:,}"] if each.parked else []
         if faults:
             fix = f"see `sensorium why {each.name}`, fix the cause, and run `sensorium retry {each.name}`"
             yield Finding(f"delivery {each.name}", "fault", "; ".join(faults), fix)
-
-
-def _path_of_runtime(home: Home) -> str:
-    """The `PATH` that a running runtime was started with, which need not be this shell's."""
-    if pid := runtime_pid(home):
-        with suppress(psutil.Error):
-            return psutil.Process(pid).environ().get("PATH") or os.defpath
-    return runtime_path()

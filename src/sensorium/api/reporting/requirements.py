@@ -4,19 +4,33 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+import psutil
+
 from sensorium.config.plan import Spec
+from sensorium.daemon.lifetime import runtime_pid
+from sensorium.system.children.environment import runtime_path
 from sensorium.system.children.process import CannotStart
 from sensorium.system.children.shebang import invocation
 from sensorium.system.confinement import sandbox
+from sensorium.system.paths import Home
 
 # attend writes `requires` as Claude Code permissions. Only `Bash(…)` names a program.
 _BASH = re.compile(r"Bash\(\s*([^\s:*)]*).*\)")
 _NO_PROGRAM = re.compile(r"\w+\(.*\)|Bash|Read|Write|Edit|Glob|Grep|WebFetch|WebSearch|mcp__.*|cd|source|\*|")
 
 
-def unmet(spec: Spec[Any, Any], runtime_path: str) -> Iterator[tuple[str, str]]:
+def path_of_runtime(home: Home) -> str:
+    """The `PATH` that a running runtime was started with, which need not be this shell's."""
+    if pid := runtime_pid(home):
+        with suppress(psutil.Error):
+            return psutil.Process(pid).environ().get("PATH") or os.defpath
+    return runtime_path()
+
+
+def unmet(spec: Spec[Any, Any], default_path: str) -> Iterator[tuple[str, str]]:
     """Each missing requirement, with its fix."""
     config = spec.config
     if spec.hold:
@@ -31,7 +45,7 @@ def unmet(spec: Spec[Any, Any], runtime_path: str) -> Iterator[tuple[str, str]]:
     except CannotStart as error:
         yield str(error), "fix the script, or its path in the config"
     own_path = config.env.get("PATH") if isinstance(getattr(config, "env", None), dict) else None
-    path = own_path or spec.environment.path or runtime_path
+    path = own_path or spec.environment.path or default_path
     folder = getattr(config, "cwd", None) or spec.environment.folder
     for program in dict.fromkeys(filter(None, programs)):
         if "/" in program:
