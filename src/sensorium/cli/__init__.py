@@ -25,6 +25,7 @@ _COMMANDS = {
     "hosts": ("install", "uninstall", "listen"),
     "triggers": ("triggers",),
     "doctor": ("doctor",),
+    "drill": ("drill",),
     "agents": ("mcp", "approve"),
     "web": ("web",),
     "journal": ("journal",),
@@ -38,7 +39,7 @@ _HELP_SECTIONS = {
     "See what happened": ("status", "incidents", "why", "show", "tail", "triggers", "web"),
     "Step in": ("mute", "unmute", "emit", "retry"),
     "Configure": ("config", "trust", "secret", "replay", "tune"),
-    "Run it": ("daemon", "doctor", "journal", "completion"),
+    "Run it": ("daemon", "doctor", "drill", "journal", "completion"),
 }
 _CALLED_ELSEWHERE = {
     **dict.fromkeys(("list", "ls", "ps"), "status"),
