@@ -50,7 +50,7 @@ class Picker:
         self._storing = [stage for stage in stages if stage.PREFIX]
         self._readability = next(stage for stage in stages if isinstance(stage, CheckReadable))
         self._tracing = tracing
-        self._last_documents: dict[str, tuple[Document, PickRun]] = {}
+        self._last_documents: dict[str, tuple[Document, PickRun, list[Any]]] = {}
         self._unsaved_rows: dict[str, Any | None] = {}
         self.awaiting = [stage for stage in stages if isinstance(stage, AwaitingStage)]
         """The stages to `prepare`, in order."""
@@ -62,13 +62,16 @@ class Picker:
         only = materials[0] if len(materials) == 1 else None
         last = self._last_documents.get(source)
         if last and last[0] is only:  # The source found no change, so it need not be parsed again.
-            return replace(last[1], dropped={}, unsaved_rows={})
+            _, run, items = last
+            return replace(
+                run, items=items, stages_done=self._stateless_count, dropped={}, error="", unsaved_rows={}
+            )
         run = PickRun(list(materials), masker, source, trace={} if self._tracing else None)
         self._readability.recall(run)
         self._advance(run, self._stateless_count)
         # A run that stopped earlier, to await, has open items, which the stages to come change in place.
         if isinstance(only, Document) and self._stages[run.stages_done] is self._readability:
-            self._last_documents[source] = only, replace(run)
+            self._last_documents[source] = only, run, run.items
         return run
 
     def may_be_slow(self, materials: Sequence[Material]) -> bool:
