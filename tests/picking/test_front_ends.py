@@ -5,7 +5,6 @@ import json
 from sensorium.api.analysis.dry_run import try_out
 from sensorium.api.analysis.replay import replay_of
 from sensorium.api.configuring.lookup import find
-from sensorium.api.reporting.explanations import why
 from sensorium.replay.recordings import runs_of
 
 
@@ -39,7 +38,7 @@ async def test_why_has_the_reason_for_a_filtered_fact(daemon):
     await daemon.start()
     await daemon.advance(1)
     await daemon.stop()
-    ((reason, dropped),) = why(daemon.app, "s").dropped.items()
+    ((reason, dropped),) = daemon.why("s").dropped.items()
     assert (reason, dropped["samples"]) == ("not matching `match`", ["football"])
 
 
@@ -60,3 +59,15 @@ def test_replay_picks_from_recorded_lines_and_ends(daemon):
     recording = [json.dumps({"time": at, "sensor": "s", "line": line}) for at, line in enumerate(lines)]
     (wake,) = replay_of(daemon.app).wakes(runs_of(recording, print))
     assert (wake.time, "3 is above 2" in wake.signals[0].summary) == (4, True)
+
+
+async def test_a_mistyped_where_that_no_trial_could_see_fails_the_sensor_at_its_first_line(daemon):
+    log = daemon.folder / "app.log"
+    log.touch()
+    daemon.configure({"sensors": {"s": {"log": "app.log", "where": "levle == 'error'"}}})
+    await daemon.start()
+    log.write_text('{"level": "error"}\n')
+    await daemon.settle()
+    await daemon.advance(60)
+    await daemon.stop()
+    assert "did you mean 'level'" in daemon.why("s").sensor.last_error

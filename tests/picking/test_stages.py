@@ -31,10 +31,11 @@ def fact(title, **data):
         ({"css": ".price", "extract": "([0-9.]+)"}, "<p>7 left<p class=price>from 12.50 a month", "12.50"),
     ],
 )
-def test_a_value_is_picked_from_a_document(settings, text, value):
+async def test_a_value_is_picked_from_a_document(watch_with, settings, text, value):
     for material in (Document(text), Value(text)):
-        verdict = Timeline(DocumentSettings(**settings)).gate.feed([material], 0)
-        assert [decision.reading.value for decision in verdict.decisions] == [value]
+        watch = await watch_with(DocumentSettings(**settings))
+        await watch.feed(material)
+        assert watch.values == [value]
 
 
 @pytest.mark.parametrize(
@@ -54,32 +55,34 @@ def test_a_value_is_picked_from_a_document(settings, text, value):
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_a_document_that_cannot_be_picked_from_is_a_failure(settings, text, cause):
-    timeline = Timeline(DocumentSettings(**settings))
-    assert timeline.feed(Document(text)) == []
-    assert cause in timeline.errors[0]
+async def test_a_document_that_cannot_be_picked_from_is_a_failure(watch_with, settings, text, cause):
+    watch = await watch_with(DocumentSettings(**settings))
+    assert await watch.feed(Document(text)) == []
+    assert cause in watch.errors[0]
 
 
-def test_an_element_that_is_empty_at_first_fires_with_its_first_text_and_may_be_empty_again():
-    timeline = Timeline(DocumentSettings(css="div"))
-    assert timeline.feed(Document("<div></div>")) == []
-    assert "outage" in timeline.feed(Document("<div>outage</div>"))[0]
-    timeline.restart()
-    assert "(empty)" in timeline.feed(Document("<div></div>"))[0]
-    assert len(timeline.errors) == 1
+async def test_an_element_that_is_empty_at_first_fires_with_its_first_text_and_may_be_empty_again(watch_with):
+    watch = await watch_with(DocumentSettings(css="div"))
+    assert await watch.feed(Document("<div></div>")) == []
+    assert "outage" in (await watch.feed(Document("<div>outage</div>")))[0]
+    await watch.restart()
+    assert "(empty)" in (await watch.feed(Document("<div></div>")))[0]
+    assert len(watch.errors) == 1
 
 
-def test_each_new_item_is_a_fact_and_those_of_the_first_poll_are_silent():
-    timeline = Timeline(DocumentSettings(each=True, id="number"))
+async def test_each_new_item_is_a_fact_and_those_of_the_first_poll_are_silent(watch_with):
+    watch = await watch_with(DocumentSettings(each=True, id="number"))
     first = {"number": 1, "title": "old"}
     second = {"number": 2, "title": "new", "url": "https://example.org/2"}
-    assert timeline.feed(listing(first)) == []
-    assert timeline.feed(listing(first | {"title": "edited"}, second)) == ["new https://example.org/2"]
-    assert (timeline.signals[-1].type, timeline.signals[-1].data) == ("list.item", second)
-    assert timeline.feed(listing()) == []
-    timeline.restart()
-    assert timeline.feed(listing(second, {"title": "no number"}, first, {"number": 0})) == ['{"number": 0}']
-    assert timeline.errors == []
+    assert await watch.feed(listing(first)) == []
+    assert await watch.feed(listing(first | {"title": "edited"}, second)) == ["new https://example.org/2"]
+    assert (watch.signals[-1].type, watch.signals[-1].data) == ("list.item", second)
+    assert await watch.feed(listing()) == []
+    await watch.restart()
+    assert await watch.feed(listing(second, {"title": "no number"}, first, {"number": 0})) == [
+        '{"number": 0}'
+    ]
+    assert watch.errors == []
 
 
 @pytest.mark.parametrize(
@@ -101,15 +104,15 @@ def test_each_new_item_is_a_fact_and_those_of_the_first_poll_are_silent():
         ({"match": "py", "exclude": "rc"}, "go", "py 3 rc\npy 3\nrust", "py 3"),
     ],
 )
-def test_each_takes_json_lists_lines_and_elements(settings, before, after, new):
-    timeline = Timeline(DocumentSettings(each=True, **settings))
-    assert (timeline.feed(Document(before)), timeline.feed(Document(after))) == ([], [new])
+async def test_each_takes_json_lists_lines_and_elements(watch_with, settings, before, after, new):
+    watch = await watch_with(DocumentSettings(each=True, **settings))
+    assert (await watch.feed(Document(before)), await watch.feed(Document(after))) == ([], [new])
 
 
-def test_an_item_is_new_when_it_first_passes_the_filter():
-    timeline = Timeline(DocumentSettings(each=True, id="name", where="state == 'failed'"))
-    timeline.feed(listing({"name": "build", "state": "running"}))
-    assert timeline.feed(listing({"name": "build", "state": "failed"})) == ["build"]
+async def test_an_item_is_new_when_it_first_passes_the_filter(watch_with):
+    watch = await watch_with(DocumentSettings(each=True, id="name", where="state == 'failed'"))
+    await watch.feed(listing({"name": "build", "state": "running"}))
+    assert await watch.feed(listing({"name": "build", "state": "failed"})) == ["build"]
 
 
 def test_a_long_list_that_is_empty_for_a_poll_is_no_news(monkeypatch):
@@ -122,8 +125,8 @@ def test_a_long_list_that_is_empty_for_a_poll_is_no_news(monkeypatch):
     assert len(timeline.rows) < 210
 
 
-def test_facts_are_chosen_by_their_text_and_their_data():
-    timeline = Timeline(FactSettings(match="(?i)python", exclude="beta", where="score > `10`"))
+async def test_facts_are_chosen_by_their_text_and_their_data(watch_with):
+    watch = await watch_with(FactSettings(match="(?i)python", exclude="beta", where="score > `10`"))
     facts = [
         fact("Football", score=50),
         fact("Python 4", score=50),
@@ -132,15 +135,16 @@ def test_facts_are_chosen_by_their_text_and_their_data():
         fact("Python trivia", score=1),
         fact("Python without a score"),
     ]
-    assert timeline.feed(*facts) == ["Python 4", "News"]
+    assert await watch.feed(*facts) == ["Python 4", "News"]
 
 
-def test_a_kind_may_say_which_fields_are_the_text_of_its_facts():
+async def test_a_kind_may_say_which_fields_are_the_text_of_its_facts(watch_with):
     class Settings(FactSettings):
         TEXT_FIELDS = ("text",)
 
     facts = [fact("Football", feed="python news", text="a draw"), fact("Release", text="python 4")]
-    assert Timeline(Settings(match="python")).feed(*facts) == ["Release"]
+    watch = await watch_with(Settings(match="python"))
+    assert await watch.feed(*facts) == ["Release"]
 
 
 @pytest.mark.parametrize(
@@ -156,40 +160,40 @@ def test_a_test_may_compare_fields(test):
     assert LineSettings(where=test).where == test
 
 
-def test_a_fact_gives_a_value_once_however_often_it_is_sent():
-    timeline = Timeline(FactSettings(select="total", above=100))
+async def test_a_fact_gives_a_value_once_however_often_it_is_sent(watch_with):
+    watch = await watch_with(FactSettings(select="total", above=100))
     large = Signal("order.paid", {"total": 250}, id="1")
-    assert timeline.feed(large) == ["total: 250 is above 100"]
-    assert timeline.feed(Signal("order.paid", {"total": 5}, id="2"), large) == []
+    assert await watch.feed(large) == ["total: 250 is above 100"]
+    assert await watch.feed(Signal("order.paid", {"total": 5}, id="2"), large) == []
 
 
-def test_lines_are_chosen_by_any_line_of_their_entry():
-    timeline = Timeline(LineSettings(match="^ValueError", exclude="BrokenPipe"))
+async def test_lines_are_chosen_by_any_line_of_their_entry(watch_with):
+    watch = await watch_with(LineSettings(match="^ValueError", exclude="BrokenPipe"))
     entries = ["failed\nValueError: bad", "fine", "ValueError: again\n  after BrokenPipe"]
-    assert ["bad" in summary for summary in timeline.feed(Lines(entries))] == [True]
+    assert ["bad" in summary for summary in await watch.feed(Lines(entries))] == [True]
 
 
-def test_each_line_is_a_value_under_a_limit():
-    timeline = Timeline(LineSettings(below=17))
-    assert timeline.feed(Lines(["21.5"], origin="cellar")) == []
-    assert timeline.feed(Lines(["reconnecting", "12", "18"], origin="cellar")) == [
+async def test_each_line_is_a_value_under_a_limit(watch_with):
+    watch = await watch_with(LineSettings(below=17))
+    assert await watch.feed(Lines(["21.5"], origin="cellar")) == []
+    assert await watch.feed(Lines(["reconnecting", "12", "18"], origin="cellar")) == [
         "cellar: 12 is below 17 (was 21.5)"
     ]
-    assert timeline.errors == []
+    assert watch.errors == []
 
 
-def test_match_chooses_the_lines_that_values_are_picked_from():
-    timeline = Timeline(LineSettings(match="^val", extract=r"loss=(\S+)", above=2))
-    assert timeline.feed(Lines(["train loss=9", "val loss=1", "val starts"])) == []
-    assert len(timeline.feed(Lines(["val loss=3"]))) == 1
-    assert timeline.signals[-1].data["line"] == "val loss=3"
+async def test_match_chooses_the_lines_that_values_are_picked_from(watch_with):
+    watch = await watch_with(LineSettings(match="^val", extract=r"loss=(\S+)", above=2))
+    assert await watch.feed(Lines(["train loss=9", "val loss=1", "val starts"])) == []
+    assert len(await watch.feed(Lines(["val loss=3"]))) == 1
+    assert watch.signals[-1].data["line"] == "val loss=3"
 
 
-def test_json_lines_are_tested_and_picked_from():
-    timeline = Timeline(LineSettings(where="path == '/pay'", select="ms", above=500))
+async def test_json_lines_are_tested_and_picked_from(watch_with):
+    watch = await watch_with(LineSettings(where="path == '/pay'", select="ms", above=500))
     lines = ["starting", '{"path": "/", "ms": 900}', '{"path": "/pay"}', '{"path": "/pay", "ms": 700}']
-    assert timeline.feed(Lines(lines)) == ["ms: 700 is above 500"]
-    assert timeline.errors == []
+    assert await watch.feed(Lines(lines)) == ["ms: 700 is above 500"]
+    assert watch.errors == []
 
 
 @pytest.mark.parametrize(
@@ -200,38 +204,39 @@ def test_json_lines_are_tested_and_picked_from():
         ({"select": "temp", "below": 17}, '{"temperature": 12}', "finds nothing"),
     ],
 )
-def test_lines_of_which_none_can_be_read_are_a_failure(settings, line, cause):
-    timeline = Timeline(LineSettings(**settings))
-    timeline.feed(Lines([line]))
-    assert cause in timeline.errors[0]
+async def test_lines_of_which_none_can_be_read_are_a_failure(watch_with, settings, line, cause):
+    watch = await watch_with(LineSettings(**settings))
+    await watch.feed(Lines([line]))
+    assert cause in watch.errors[0]
 
 
-def test_a_source_whose_lines_stop_being_readable_fails_in_the_end():
-    timeline = Timeline(LineSettings(below=17))
-    timeline.feed(Lines(["20"]))
-    timeline.restart()
+async def test_a_source_whose_lines_stop_being_readable_fails_in_the_end(watch_with):
+    watch = await watch_with(LineSettings(below=17))
+    await watch.feed(Lines(["20"]))
+    await watch.restart()
     for _ in range(UNREADABLE_RUNS):
-        assert timeline.errors == []
-        timeline.feed(Lines(["temp=12"]))
-    assert len(timeline.errors) == 1
+        assert watch.errors == []
+        await watch.feed(Lines(["temp=12"]))
+    assert len(watch.errors) == 1
 
 
-def test_match_filters_a_scripts_events_unless_it_is_the_condition_on_its_values():
+async def test_match_filters_a_scripts_events_unless_it_is_the_condition_on_its_values(watch_with):
     events = [fact("deploy done"), Change(2, "disk down")]
-    assert Timeline(Sensor.Config(match="down")).feed(*events) == ["disk down"]
-    timeline = Timeline(Sensor.Config(match="down"))
-    timeline.feed(Value("up"))
-    timeline.restart()
-    assert timeline.feed(*events) == ["deploy done", "disk down"]
+    watch = await watch_with(Sensor.Config(match="down"))
+    assert await watch.feed(*events) == ["disk down"]
+    watch = await watch_with(Sensor.Config(match="down"))
+    await watch.feed(Value("up"))
+    await watch.restart()
+    assert await watch.feed(*events) == ["deploy done", "disk down"]
 
 
 @pytest.mark.parametrize("edit", [{"match": "ready"}, {"extract": "(.+)"}, {"note": "look"}, {}])
-def test_an_edit_of_the_question_neither_ends_nor_repeats_a_true_condition(edit):
-    timeline = Timeline(DocumentSettings(match="starting"))
-    assert timeline.feed(Document("starting, ready"))
-    timeline.restart(DocumentSettings(**{"match": "starting"} | edit))
-    timeline.feed(Document("starting, ready"))
-    assert [signal.type for signal in timeline.signals] == ["condition.met"]
+async def test_an_edit_of_the_question_neither_ends_nor_repeats_a_true_condition(watch_with, edit):
+    watch = await watch_with(DocumentSettings(match="starting"))
+    assert await watch.feed(Document("starting, ready"))
+    await watch.restart(DocumentSettings(**{"match": "starting"} | edit))
+    await watch.feed(Document("starting, ready"))
+    assert [signal.type for signal in watch.signals] == ["condition.met"]
 
 
 def test_state_from_before_questions_were_stored_fires_nothing_anew():
@@ -242,22 +247,22 @@ def test_state_from_before_questions_were_stored_fires_nothing_anew():
     assert timeline.feed(Document("2")) == []
 
 
-def test_an_edit_of_a_filter_tells_no_old_item_and_no_known_error():
-    items = Timeline(DocumentSettings(each=True, match="a"))
-    items.feed(listing("a", "b"))
-    items.restart(DocumentSettings(each=True, match="a|b"))
-    assert items.feed(listing("a", "b")) == []
+async def test_an_edit_of_a_filter_tells_no_old_item_and_no_known_error(watch_with):
+    items = await watch_with(DocumentSettings(each=True, match="a"))
+    await items.feed(listing("a", "b"))
+    await items.restart(DocumentSettings(each=True, match="a|b"))
+    assert await items.feed(listing("a", "b")) == []
 
-    log = Timeline(LineSettings(match="ERROR"))
-    assert log.feed(Lines(["ERROR no disk"]))
-    log.restart(LineSettings(match="ERROR|FATAL"))
-    assert log.feed(Lines(["ERROR no disk"])) == []
+    log = await watch_with(LineSettings(match="ERROR"))
+    assert await log.feed(Lines(["ERROR no disk"]))
+    await log.restart(LineSettings(match="ERROR|FATAL"))
+    assert await log.feed(Lines(["ERROR no disk"])) == []
 
 
-def test_a_new_item_is_named_with_its_id():
-    timeline = Timeline(DocumentSettings(each=True, id="number"))
-    timeline.feed(Document("[]"))
-    assert timeline.feed(Document('[{"number": 7, "title": "Crash"}]')) == ["Crash (number 7)"]
+async def test_a_new_item_is_named_with_its_id(watch_with):
+    watch = await watch_with(DocumentSettings(each=True, id="number"))
+    await watch.feed(Document("[]"))
+    assert await watch.feed(Document('[{"number": 7, "title": "Crash"}]')) == ["Crash (number 7)"]
 
 
 @pytest.mark.parametrize(
@@ -273,21 +278,21 @@ def test_a_new_item_is_named_with_its_id():
         ("code == `7`", "write '7'"),
     ],
 )
-def test_a_test_that_can_never_pass_is_a_failure_that_names_the_mend(test, hint):
+async def test_a_test_that_can_never_pass_is_a_failure_that_names_the_mend(watch_with, test, hint):
     line = {"level": "info", "message": "hi", "http": {"status": 200}, "log.name": "web", "code": "0"}
-    timeline = Timeline(LineSettings(where=test))
-    timeline.feed(Lines([json.dumps(line)]))
-    timeline.feed(Lines(['{"other": 1}']))
-    assert [hint in error for error in timeline.errors] == [True, True]
+    watch = await watch_with(LineSettings(where=test))
+    await watch.feed(Lines([json.dumps(line)]))
+    await watch.feed(Lines(['{"other": 1}']))
+    assert [hint in error for error in watch.errors] == [True, True]
 
 
-def test_a_field_that_was_there_once_is_never_taken_for_mistyped():
-    timeline = Timeline(LineSettings(where="error == 'disk'"))
-    timeline.feed(Lines(['{"errors": 0}']))
-    timeline.feed(Lines(['{"error": "net"}']))
-    timeline.restart()
-    timeline.feed(Lines(['{"errors": 0}'] * ITEMS_WITHOUT_FIELDS))
-    assert len(timeline.errors) == 1 and not timeline.gate.picker.is_blind("")
+async def test_a_field_that_was_there_once_is_never_taken_for_mistyped(watch_with):
+    watch = await watch_with(LineSettings(where="error == 'disk'"))
+    await watch.feed(Lines(['{"errors": 0}']))
+    await watch.feed(Lines(['{"error": "net"}']))
+    await watch.restart()
+    await watch.feed(Lines(['{"errors": 0}'] * ITEMS_WITHOUT_FIELDS))
+    assert len(watch.errors) == 1 and watch.handle.health.streak_of("") == 0
 
 
 @pytest.mark.parametrize(
@@ -300,20 +305,20 @@ def test_a_field_that_was_there_once_is_never_taken_for_mistyped():
         ("level == 'error' || status > `499`", False),
     ],
 )
-def test_a_comparison_with_a_field_that_is_never_there_fails_in_the_end(test, fails):
-    timeline = Timeline(LineSettings(where=test))
-    timeline.feed(Lines(['{"level": "info"}'] * (ITEMS_WITHOUT_FIELDS - 1)))
-    assert timeline.errors == []
-    timeline.feed(Lines(['{"level": "info"}']))
-    assert ["write @.severity" in error for error in timeline.errors] == [True] * fails
+async def test_a_comparison_with_a_field_that_is_never_there_fails_in_the_end(watch_with, test, fails):
+    watch = await watch_with(LineSettings(where=test))
+    await watch.feed(Lines(['{"level": "info"}'] * (ITEMS_WITHOUT_FIELDS - 1)))
+    assert watch.errors == []
+    await watch.feed(Lines(['{"level": "info"}']))
+    assert ["write @.severity" in error for error in watch.errors] == [True] * fails
 
 
-def test_lines_that_where_drops_do_not_excuse_a_pick_that_finds_nothing():
-    timeline = Timeline(LineSettings(where="path == '/pay'", select="duration", above=500))
-    timeline.feed(Lines(['{"path": "/", "ms": 1}', "not JSON"]))
-    assert timeline.errors == []
-    timeline.feed(Lines(['{"path": "/", "ms": 1}', '{"path": "/pay", "ms": 900}']))
-    assert timeline.errors == ["select 'duration' finds nothing in the line"]
+async def test_lines_that_where_drops_do_not_excuse_a_pick_that_finds_nothing(watch_with):
+    watch = await watch_with(LineSettings(where="path == '/pay'", select="duration", above=500))
+    await watch.feed(Lines(['{"path": "/", "ms": 1}', "not JSON"]))
+    assert watch.errors == []
+    await watch.feed(Lines(['{"path": "/", "ms": 1}', '{"path": "/pay", "ms": 900}']))
+    assert watch.errors == ["select 'duration' finds nothing in the line"]
 
 
 @pytest.mark.parametrize("settings", [{"where": "lower(level) == 'error'"}, {"select": "lenght(items)"}])
@@ -322,21 +327,21 @@ def test_an_unknown_function_is_refused(settings):
         LineSettings(**settings)
 
 
-def test_the_items_of_a_list_may_lack_a_field_for_any_time():
-    timeline = Timeline(DocumentSettings(each=True, where="reason == 'Evicted'"))
-    timeline.feed(listing(*({"pod": n} for n in range(ITEMS_WITHOUT_FIELDS))))
-    assert timeline.feed(listing({"name": "web", "reason": "Evicted"})) == ["web"]
-    assert timeline.errors == []
+async def test_the_items_of_a_list_may_lack_a_field_for_any_time(watch_with):
+    watch = await watch_with(DocumentSettings(each=True, where="reason == 'Evicted'"))
+    await watch.feed(listing(*({"pod": n} for n in range(ITEMS_WITHOUT_FIELDS))))
+    assert await watch.feed(listing({"name": "web", "reason": "Evicted"})) == ["web"]
+    assert watch.errors == []
 
 
-def test_a_json_line_is_read_by_its_fields_when_a_stack_is_printed_below_it():
-    timeline = Timeline(LineSettings(where="level == 'error'"))
+async def test_a_json_line_is_read_by_its_fields_when_a_stack_is_printed_below_it(watch_with):
+    watch = await watch_with(LineSettings(where="level == 'error'"))
     entry = '{"level": "error", "msg": "db down"}\n    at connect (db.js:7)'
-    assert timeline.feed(Lines(['{"level": "info"}', entry])) == ["ERROR db down"]
-    assert timeline.signals[-1].data["lines"][-1] == "    at connect (db.js:7)"
+    assert await watch.feed(Lines(['{"level": "info"}', entry])) == ["ERROR db down"]
+    assert watch.signals[-1].data["lines"][-1] == "    at connect (db.js:7)"
 
 
 @pytest.mark.parametrize("test", ["contains(path, '/pay') || level == 'error'", "!starts_with(path, '/up')"])
-def test_a_missing_field_contains_nothing(test):
-    timeline = Timeline(LineSettings(where=test))
-    assert timeline.feed(Lines(['{"path": "/up"}', '{"level": "error", "msg": "full"}'])) == ["ERROR full"]
+async def test_a_missing_field_contains_nothing(watch_with, test):
+    watch = await watch_with(LineSettings(where=test))
+    assert await watch.feed(Lines(['{"path": "/up"}', '{"level": "error", "msg": "full"}'])) == ["ERROR full"]

@@ -1,4 +1,4 @@
-"""Drives the picking stages and the gate in virtual time."""
+"""Settings for each form of material, and a driver for tests of stored rows and of very many runs."""
 
 import json
 
@@ -25,7 +25,7 @@ class DocumentSettings(PollingSensor.Config):
 
 
 class Timeline:
-    """Feeds the picking stages and the gate in virtual time."""
+    """Feeds the picking stages and the gate in virtual time, with no runtime, as `replay` does."""
 
     def __init__(self, settings):
         self.now = 0.0
