@@ -2,7 +2,7 @@
 
 import pytest
 
-from sensorium.api.configuring import agents, config_files
+from sensorium.api.configuring import agents
 from sensorium.api.configuring.add_or_edit import add_or_edit
 from sensorium.api.configuring.edit import AgentOptions, Edit, Mode
 from sensorium.config.checking import InvalidEntry
@@ -44,10 +44,10 @@ def test_a_name_means_the_sensor_of_its_own_scope_or_else_the_users(here):
         ({"a": "b", "b": "c", "c": "a"}, "makes a cycle (a -> b -> c -> a)"),
     ],
 )
-def test_an_unknown_name_or_a_cycle_is_reported_and_every_sensor_runs(here, causes, problem):
+def test_an_unknown_name_or_a_cycle_is_reported_and_every_sensor_runs(cli, here, causes, problem):
     here.user(sensors(**causes))
     here.trusted(sensors(local=""))
-    assert problem in str(config_files.lint(here.app)[0]) and problem in here.problems()[0]
+    assert problem in cli("config", "lint", status=1).stdout and problem in cli.json("status")["problems"][0]
     assert here.names() == sorted([*causes, "local"]) and not here.plan().causes
     assert all(spec.runnable for spec in here.plan().sensors.values())
 

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -38,14 +39,17 @@ def test_a_secret_is_filled_into_the_url():
 @pytest.mark.parametrize(
     "text", [f"store: {URL}\n\tx", "store:", f"stroe: {URL}", f"store:{URL}", f"sensors:\n  store: {URL}"]
 )
-def test_a_broken_config_never_means_sqlite(text):
-    with pytest.raises(SensoriumError, match=r"config\.yaml:\d"):
-        settings_of(text)
+def test_a_broken_config_never_means_sqlite(cli, text):
+    write(Home.find().config_file, text)
+    assert re.search(r"config\.yaml:\d", cli("tail", status=1).stderr)
+    assert not Home.find().journal_file.exists()
 
 
 @pytest.mark.parametrize("text", ["store: sqlite\n\tx: [", "sensors:\n  store: {file: x", b"# caf\xe9"])
-def test_a_broken_config_that_names_no_database_does_not_block_sqlite(text):
-    assert settings_of(text).url is None
+def test_a_broken_config_that_names_no_database_does_not_block_sqlite(cli, text):
+    write(Home.find().config_file, text)
+    cli("tail")
+    assert Home.find().journal_file.exists()
 
 
 def test_only_store_sqlite_leaves_postgresql():
@@ -57,8 +61,6 @@ def test_only_store_sqlite_leaves_postgresql():
     assert settings_of("").url is None
 
 
-def test_a_damaged_record_of_the_store_is_named():
-    home = Home.find()
-    (home.private("config") / "store.json").write_text("{")
-    with pytest.raises(SensoriumError, match=r"store\.json is damaged"):
-        store_settings(home)
+def test_a_damaged_record_of_the_store_is_named(cli):
+    (Home.find().private("config") / "store.json").write_text("{")
+    assert "store.json is damaged" in cli("tail", status=1).stderr

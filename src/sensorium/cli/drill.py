@@ -27,10 +27,10 @@ _MAX_LINE_CHARS = 1000
 @json_option
 @with_app
 def drill(app: AppContext, name: str, signal_type: str | None, as_json: bool) -> None:
-    """Send a pretend incident through the real deliveries, with no waiting.
+    """Try the deliveries on a pretend incident.
 
-    It really runs those with `fallback` or `after`, and each `notify`: a phone rings, and an agent starts
-    but is asked to change nothing. The exit status is 1 if a step fails or nobody would be told.
+    It really runs those with `fallback` or `after`, and each `notify`, with no waiting: a phone rings, and an
+    agent starts but is asked to change nothing. The exit status is 1 if a step fails or nobody would be told.
 
     \b
     Example:
