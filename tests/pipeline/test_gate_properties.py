@@ -1,12 +1,14 @@
 """Whatever comes, the gate accounts for every reading, and a restart at any step changes nothing."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import accumulate, pairwise
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sensorium.model.readings import Change, Condition, Value
+from sensorium.model.signals import END_REASON
 from sensorium.pipeline.gate import Edit
 from tests.pipeline.timeline import START, CrowdedTimeline, Timeline
 
@@ -126,3 +128,28 @@ def test_the_last_signal_of_a_condition_is_its_present_state(chosen, steps, forg
     for key, met in {each.key: each.met for _, _, readings in steps for each in readings}.items():
         states = [False, *(each.type == "condition.met" for each in line.signals if each.subject == key)]
         assert states[-1] == (met and not forgets)
+
+
+@given(settings, runs(conditions, waits=(0, 10, 70, 400)))
+def test_with_expiry_and_edits_only_a_false_reading_is_told_as_a_recovery(chosen, steps):
+    line = Timeline(**chosen)
+    line.keep(line.gate.resume(START, Edit()))
+    for time, is_edited, readings in steps:
+        line.at(time, *(replace(each, expires_after=120) for each in readings))
+        if is_edited:
+            line.restart()
+            line.keep(line.gate.resume(START + time, Edit(has_new_picks=True, has_new_limits=True)))
+    line.drain()
+    for key in {signal.subject for signal in line.signals}:
+        told = [(time, signal) for time, signal in line.told if signal.subject == key]
+        assert told[-1][1].type == "condition.cleared"
+        recoveries = [at for at, each in told if each.type == "condition.cleared" and not has_reason(each)]
+        false_at = [at for at, _, readings in steps for each in readings if each.key == key and not each.met]
+        assert all(false_at and false_at[0] <= at for at in recoveries)
+        assert not any(each.attention.wakes for _, each in told if has_reason(each))
+        if chosen["trigger"] == "flips":
+            assert all(one.type != other.type for (_, one), (_, other) in pairwise(told))
+
+
+def has_reason(signal):
+    return isinstance(signal.data, dict) and END_REASON in signal.data

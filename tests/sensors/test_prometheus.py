@@ -178,3 +178,17 @@ async def test_restarts_of_the_server_and_the_runtime_repeat_no_alarm(harness, p
     await harness.clock.advance(35)
     assert types(harness) == ["condition.met", "sensor.failed", "sensor.recovered"]
     assert fired(harness) == [('depth{name="mail"}', 150)]
+
+
+async def test_a_series_that_a_real_server_no_longer_has_is_no_longer_watched(harness, prometheus):
+    await harness.start(Prometheus(prometheus=prometheus.url, query="last_over_time(depth[1h])", above=100))
+    prometheus.stop()
+    without_mail = PrometheusServer(f'depth{{name="sms"}} 3 {int(time.time()) - 5}\n')
+    without_mail.port = prometheus.port
+    try:
+        with without_mail:
+            await harness.clock.advance(125)
+    finally:
+        prometheus.start()
+    assert types(harness) == ["condition.met", "prometheus.vanished", "condition.cleared"]
+    assert harness.signals()[-1].data == {"end_reason": "unwatched"}

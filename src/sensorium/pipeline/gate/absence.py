@@ -57,26 +57,29 @@ class _Source:
         self._latest: dict[str, _Sighting] = {}
         self._repeats_states = False
 
-    def learn(self, readings: dict[str, Condition | Value], known: Collection[str]) -> list[str]:
-        """Take in a poll, and return the keys that it repeats. `known` are those that are not new in it.
+    def learn(self, readings: dict[str, Condition | Value], new: Collection[str]) -> None:
+        """Take in the readings of a poll, by key. `new` are the keys that the gate had never seen.
 
         A source that reports only changes never gives the same reading twice in a row, so that is proof.
         """
         earlier, self._latest = self._latest, {}
         for label, reading in readings.items():
             if (last := earlier.get(label)) is None:
-                was_left_out = label in known and self.polled_at > -math.inf
+                was_left_out = label not in new and self.polled_at > -math.inf
                 self._latest[label] = _Sighting(reading, -math.inf if was_left_out else 1, False)
+                continue
+            if last.is_repeated:
+                self._latest[label] = last
                 continue
             has_same_state = _state(reading) == _state(last.reading)
             self._repeats_states |= has_same_state
-            is_repeated = (
-                last.is_repeated
-                or (has_same_state and reading.message == last.reading.message)
-                or (self._repeats_states and last.polls + 1 >= STEADY_POLLS)
-            )
-            self._latest[label] = _Sighting(reading, last.polls + 1, is_repeated)
-        return [label for label, sighting in self._latest.items() if sighting.is_repeated]
+            is_unchanged = has_same_state and reading.message == last.reading.message
+            is_steady = self._repeats_states and last.polls + 1 >= STEADY_POLLS
+            self._latest[label] = _Sighting(reading, last.polls + 1, is_unchanged or is_steady)
+
+    def repeats(self, label: str) -> bool:
+        """Whether the latest poll gave this key, and every poll can be expected to."""
+        return label in self._latest and self._latest[label].is_repeated
 
 
 class Absences:
@@ -103,6 +106,8 @@ class Absences:
         self._absent: dict[str, float] = {}
         self._reported: dict[str, Condition | Value] = {}
         self._new: set[str] = set()
+        self._unexpected: set[str] = set()
+        """The true keys of this run that are not yet known to be repeated."""
         self.next_tick: float | None = None
 
     def restore(self, label: str, now: float, *, is_in_doubt: bool) -> None:
@@ -136,6 +141,8 @@ class Absences:
             expected = _EACH_POLL
         else:
             expected = self._declared(is_value=isinstance(reading, Value))
+        if self._interval and not expected:
+            self._unexpected.add(label)
         self._expect(label, expected, now)
         return expected != before
 
@@ -161,18 +168,21 @@ class Absences:
             self._failing.discard(source)
         reported, self._reported = self._reported, {}
         new, self._new = self._new, set()
+        unexpected, self._unexpected = self._unexpected, set()
         if not (is_poll and self._interval):
             return
         polls = self._sources[source]
         if not self._settings.REPORTS_EVERY_KEY:
-            for label in polls.learn(reported, reported.keys() - new):
-                if (track := self._tracks.get(label)) and track.is_true and not track.expected:
+            polls.learn(reported, new)
+            for label in unexpected:
+                if polls.repeats(label) and label in self._tracks and self._tracks[label].is_true:
                     self._expect(label, _EACH_POLL, now)
                     yield Absence(label)
         covered = min(now - polls.polled_at, self._interval)
         polls.polled_at = now
-        for label in sorted((polls.expected | self._sources[None].expected).difference(reported, withheld)):
-            yield from self._count(label, covered)
+        if expected := polls.expected | self._sources[None].expected:
+            for label in sorted(expected.difference(reported, withheld)):
+                yield from self._count(label, covered)
 
     def tick(self, now: float) -> Iterator[Absence]:
         """Count the time since the last tick against the keys that expire."""
