@@ -14,7 +14,7 @@ from typing import Self
 from sensorium.config.plan import Plan, ScopedName
 from sensorium.config.stores import open_store
 from sensorium.consumers.delivering import DeliveryPool
-from sensorium.incidents.keeper import IncidentKeeper, dependants_of
+from sensorium.incidents.keeper import IncidentKeeper
 from sensorium.journal.async_journal import AsyncJournal
 from sensorium.journal.database import CONTROL_VERSION
 from sensorium.journal.nodes import SENSORS, Work
@@ -77,8 +77,8 @@ class Engine:
 
     @property
     def has_work(self) -> bool:
-        """Whether a sensor runs or will run, or a delivery has something left to try."""
-        return self.supervisor.has_work or self._deliveries.pending
+        """Whether a sensor runs or will run, or a delivery or an incident has something left to do."""
+        return self.supervisor.has_work or self._deliveries.pending or self._incidents.has_work
 
     async def run(self) -> None:
         """Keep incidents and retention current. Raises if the journal is broken for good.
@@ -101,10 +101,10 @@ class Engine:
         version = counters[CONTROL_VERSION]
         share = await self._share(plan, version) if self._share else plan
         if share is not self._delivery_plan:
-            await self._deliveries.apply(share)
+            await self._deliveries.apply(share, plan)
             self._delivery_plan = share
         if await self.supervisor.follow(share, version):
-            self._incidents.follow(dependants_of(plan), plan)
+            self._incidents.follow(plan, is_complete=True)
 
     async def refresh_sensors(self, keys: Collection[ScopedName]) -> dict[ScopedName, Runner]:
         """Read the plan, restart those of these sensors that it has, and stop the others for good.
@@ -115,7 +115,7 @@ class Engine:
         instances = {key: self._plans.instance(plan.sensors[key]) for key in keys if key in plan.sensors}
         await self.pool.stop([key for key in keys if key not in instances], for_good=True)
         runners = await self.pool.start(list(instances.values())) if instances else []
-        self._incidents.follow(dependants_of(plan), plan)
+        self._incidents.follow(plan, is_complete=False)
         return dict(zip(instances, runners, strict=True))
 
     async def stop(self, work: Work) -> None:

@@ -1,63 +1,49 @@
-"""A runtime's parts on a manual clock, made from real config files, and a command to deliver to."""
+"""The public harness as the tests of deliveries use it, and a command to deliver to."""
 
 import json
 import sys
-import time
-from contextlib import AsyncExitStack
 
 from sensorium import Signal
-from sensorium.api.reporting.health import trouble_of
+from sensorium.api.reporting.wording import trouble_of
 from sensorium.config.secrets import Secrets
-from sensorium.consumers.delivering import DeliveryPool
 from sensorium.consumers.store import ConsumerStore
-from sensorium.journal.async_journal import AsyncJournal
 from sensorium.model.filters import Envelope
 from sensorium.model.receipts import Outcome, Role
-from sensorium.sensing.factory import SensorFactory
-from sensorium.sensing.pool import RunnerPool
-from sensorium.sensing.supervisor import Supervisor
-from sensorium.testing import ManualClock
+from sensorium.testing import Harness
 from tests.config.workspace import Workspace
 
 
-class DeliveryHarness:
-    """Runs deliveries against a real journal, on a manual clock."""
+class DeliveryHarness(Harness):
+    """The public harness with no listener, beside a project folder."""
 
     def __init__(self, root):
         self.root = root
         self.workspace = Workspace(root)
+        super().__init__(self.workspace.home)
         self.app = self.workspace.app
+        self.app.now = self.clock.now
         self.journal = self.app.journal
-        self.secrets = Secrets(self.workspace.home)
-        self.clock = ManualClock(time.time())  # Receivers check a signature's time against their own.
-        self._stack = AsyncExitStack()
+        self.secrets = Secrets(self.home)
 
-    async def start(self, **sections):
+    async def start(self, listen=False, **sections):
         """Write the user's config, if one is given, and start on it."""
-        self.async_journal = await self._stack.enter_async_context(AsyncJournal(self.journal, self.clock))
-        factory = SensorFactory(self.workspace.home, self.clock)
-        delivering = DeliveryPool(self.async_journal, factory.context, factory.masker)
-        self.delivering = await self._stack.enter_async_context(delivering)
-        self.sensing = await self._stack.enter_async_context(RunnerPool(self.async_journal))
-        self._supervisor = Supervisor(self.async_journal, self.sensing, factory)
-        await self.edit(**sections)
-        await self.clock.settle()
+        self._write(sections)
+        await super().start(listen=False)
 
     async def edit(self, **sections):
+        self._write(sections)
+        await self._daemon._engine.refresh()  # `settle` would wait for a run that is in progress.
+
+    def _write(self, sections):
         if sections:
             self.workspace.user(json.dumps(sections))
         self.workspace.restart()
-        plan = self.workspace.plan()
-        assert not [str(problem) for problem in plan.problems if "secret set" not in problem.text]
-        await self.delivering.apply(plan)
-        await self._supervisor.follow(plan, 0)
+        problems = self.workspace.plan().problems
+        assert not [str(problem) for problem in problems if "secret set" not in problem.text]
 
-    async def stop(self):
-        await self._stack.aclose()
-
-    async def restart(self):
-        await self.stop()
-        await self.start()
+    async def sweep(self, name):
+        """Have a `file` sensor look now, so that nothing hangs on when the kernel's event comes."""
+        await self._daemon._engine.pool.runners["", name].send("sweep")
 
     def put(self, *signals, source="/emit", scope="", maker=""):
         """Store signals. A text stands for a fact with that summary."""
@@ -72,9 +58,6 @@ class DeliveryHarness:
         stored = self.put(*signals, **origin)
         await self.clock.settle()
         return stored
-
-    def stored(self, signal_type):
-        return [entry.signal for entry in self.journal.signals.newest(1000, types=[signal_type])][::-1]
 
     def row(self, name, scope=""):
         return ConsumerStore(self.journal).get(Role.DELIVERY, scope, name)

@@ -56,7 +56,7 @@ async def test_an_agent_that_writes_into_the_watched_folder_is_stopped(harness):
         swept = None
         for _ in range(seconds):
             if swept != (swept := len(got.runs)):
-                await harness.sensing.runners["", "work"].send("sweep")
+                await harness.sweep("work")
             await harness.clock.advance(1)
 
     (folder / "mine.txt").write_text("start")
@@ -155,7 +155,7 @@ async def test_a_delivery_that_writes_two_files_for_each_new_one_is_stopped(harn
     swept = None
     for _ in range(240):
         if swept != (swept := len(got.runs)):
-            await harness.sensing.runners["", "inbox"].send("sweep")
+            await harness.sweep("inbox")
         await harness.clock.advance(1)
     assert_stopped(harness, got.runs)
 

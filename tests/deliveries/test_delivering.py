@@ -31,7 +31,7 @@ async def test_a_signal_that_always_fails_is_parked_and_the_next_is_handled(harn
     await harness.start(deliveries={"act": to(got, each=each)})
     await harness.emit("A", "B")
     assert "exit status 1: no good; next try at" in harness.trouble("act")
-    assert harness.delivering.pending
+    assert harness.has_work
     await harness.clock.advance(6)
     await harness.restart()
     await harness.clock.advance(3600)
@@ -43,7 +43,7 @@ async def test_a_signal_that_always_fails_is_parked_and_the_next_is_handled(harn
     (notice,) = harness.stored("consumer.parked")
     assert harness.row("act").position >= notice.sequence
     assert "no good" in notice.summary and "sensorium retry act" in notice.summary
-    assert (harness.row("act").wakes, harness.trouble("act"), harness.delivering.pending) == (1, "", False)
+    assert (harness.row("act").wakes, harness.trouble("act"), harness.has_work) == (1, "", False)
 
 
 async def test_a_failing_signal_is_found_in_a_full_batch_within_the_ceiling(harness):
@@ -158,7 +158,7 @@ class IsolatedHost(PollingSensor):
     for _ in range(4):
         await harness.clock.advance(310)
         await harness.restart()
-    await harness.sensing.stop(list(harness.sensing.runners), for_good=True)
+    await harness.edit(sensors={"room": room | {"enabled": False}}, deliveries={"cooler": to(got, each=True)})
     await harness.clock.advance(300)
     switched = [wake["signals"][0]["type"] for wake in got.wakes]
     assert len(switched) > 10
@@ -191,7 +191,7 @@ async def test_a_slow_delivery_delays_no_other_and_an_edit_lets_its_run_finish(h
     await eventually(lambda: slow.file.exists() and fast.file.exists())
     await harness.edit(deliveries={"slow": to(edited), "fast": to(fast)})
     harness.put("B")
-    assert harness.delivering.pending and not done.exists()
+    assert harness.has_work and not done.exists()
     go.touch()
     await harness.clock.advance(60)
     assert done.exists()
@@ -224,7 +224,7 @@ async def test_it_starts_from_when_it_was_made_and_keeps_its_place_while_off(har
     await harness.edit(deliveries={"act": to(got, enabled=False)})
     await harness.emit("while off")
     await harness.clock.advance(60)
-    assert got.runs == [["with no runtime"]] and not harness.delivering.pending
+    assert got.runs == [["with no runtime"]] and not harness.has_work
     await harness.edit(deliveries={"act": to(got)})
     await harness.clock.settle()
     assert got.runs[1:] == [["while off"]]
@@ -244,6 +244,7 @@ async def test_a_delivery_that_is_put_back_catches_up_and_a_new_one_of_its_name_
     await harness.clock.advance(away)
     await harness.edit(deliveries={"act": to(got, **edits)})
     await harness.emit("afterwards")
+    await harness.advance(20)
     assert [name for run in got.runs for name in run] == ["meanwhile"] * catches_up + ["afterwards"]
 
 
@@ -254,7 +255,7 @@ async def test_it_misses_nothing_while_it_waits_for_a_secret(harness):
     assert got.runs == []
     harness.secrets.set("KEY", "a-long-value")
     await harness.restart()
-    assert got.runs == [["A"]]
+    assert [run[-1] for run in got.runs] == ["A"]
 
 
 async def test_removing_a_sensor_cancels_what_is_being_retried(harness):
@@ -305,7 +306,7 @@ async def test_inform_waits_for_a_wake_unless_the_filter_names_it(harness):
     await harness.emit(
         Signal("job.due", None, "aside", attention="inform"), Signal("job.due", attention="log")
     )
-    assert (plain.runs, typed.runs, harness.delivering.pending) == ([], [["aside"]], False)
+    assert (plain.runs, typed.runs, harness.has_work) == ([], [["aside"]], False)
     await harness.emit("news")
     assert plain.runs == [["aside", "news"]]
 
@@ -336,7 +337,7 @@ async def test_deliveries_that_fail_on_everything_do_not_feed_each_other(harness
     await harness.clock.advance(86_400)
     assert len(harness.stored("consumer.parked")) == 2
     assert [name[:10] for name in harness.parked("one")] == ["A", "two keeps ", "two parked"]
-    assert not harness.delivering.pending
+    assert not harness.has_work
 
 
 async def test_a_filter_that_is_widened_during_a_run_loses_nothing(harness):

@@ -3,7 +3,7 @@
 import pytest
 
 from sensorium import Signal
-from sensorium.api.reporting.consumers import backlogs
+from sensorium.api.reporting.consumers import consumer_reports
 from sensorium.api.reporting.explanations import signal_outcomes
 from sensorium.api.reporting.health import show_time, status
 from sensorium.model.durations import DAY, HOUR
@@ -49,7 +49,7 @@ async def test_a_connection_that_is_refused_costs_no_retry(harness, refusing_url
     await harness.emit("A")
     await harness.clock.advance(100)
     retries = harness.row("hub").state.retries
-    assert (retries.outages, retries.times) == (7, [])
+    assert (retries.outages, len(retries.spent)) == (7, 0)
 
 
 async def test_a_command_that_always_fails_is_announced_after_three_runs(harness):
@@ -89,5 +89,5 @@ async def test_a_consumer_that_is_over_budget_says_when_its_next_wake_can_come(h
     when = show_time(now + DAY, now)
     assert act.next_at == pytest.approx(now + DAY) and len(when) == len("2027-01-01 00:00:00")
     assert act.held == f"the limit of 1 wakes in 1d is reached; the next wake can come at {when}"
-    assert backlogs(harness.app, [act])[0].held == act.held
+    assert consumer_reports(harness.app, [act])[0].held == act.held
     assert explained(harness, signals, "act") == [f"held: {act.held}"]

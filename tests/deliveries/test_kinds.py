@@ -59,7 +59,7 @@ async def test_a_failed_command_says_why(harness, script, said):
 async def test_a_command_may_print_a_lot_and_need_not_read(harness):
     await harness.start(deliveries={"act": {"command": ["head", "-c", "20000000", "/dev/zero"]}})
     await harness.emit(Signal("job.due", "x" * 200_000))
-    assert (harness.trouble("act"), harness.delivering.pending) == ("", False)
+    assert (harness.trouble("act"), harness.has_work) == ("", False)
 
 
 async def test_a_projects_script_that_changed_does_not_run(harness):
@@ -166,7 +166,7 @@ async def test_a_flaky_receiver_does_not_use_up_the_retries(harness, server):
     await harness.start(deliveries={"hub": {"webhook": url}})
     await harness.emit(*map(str, range(30)))
     await harness.clock.advance(31)
-    assert (len(server.requests), harness.delivering.pending) == (60, False)
+    assert (len(server.requests), harness.has_work) == (60, False)
 
 
 async def test_an_event_that_the_receiver_rejects_is_parked(harness, server):

@@ -8,7 +8,7 @@ import pytest
 from sensorium import Signal
 from sensorium.config.stores import open_store
 from sensorium.consumers.consumer import Consumer
-from sensorium.consumers.rules.routing import Hold, Skip, Stage
+from sensorium.consumers.rules.routing import Hold, RoutingStage, Skip
 from sensorium.consumers.rules.selection import NotDue, Subscription
 from sensorium.consumers.store import ConsumerStore
 from sensorium.model.filters import Envelope, Filter
@@ -17,7 +17,7 @@ from sensorium.model.receipts import TRANSITIONS, Outcome, Role
 from sensorium.testing import ManualClock
 
 
-class ByType(Stage):
+class ByType(RoutingStage):
     """A routing stage that decides by the signal's type."""
 
     def route(self, envelope, now):
@@ -41,19 +41,20 @@ def consumer(tmp_path):
 
 def put(consumer, *types):
     envelopes = [Envelope(Signal(each, source="/emit")) for each in types]
-    consumer.journal.signals.append(envelopes, consumer.clock.now())
+    consumer.record.journal.signals.append(envelopes, consumer.record.clock.now())
 
 
 def take(consumer):
-    if isinstance(found := consumer.look(), NotDue):
+    if isinstance(found := consumer.take(), NotDue):
         return found.until
-    consumer.spend(found)
-    consumer.accept(found)
+    consumer.succeed(found)
     return [signal.summary for signal in found.wake.signals]
 
 
 def receipts(consumer):
-    return [(each.outcome, each.detail) for each in ConsumerStore(consumer.journal).receipts(range(10))]
+    return [
+        (each.outcome, each.detail) for each in ConsumerStore(consumer.record.journal).receipts(range(10))
+    ]
 
 
 def test_a_held_signal_keeps_no_later_one_waiting_and_leaves_when_its_time_comes(consumer):
@@ -61,7 +62,7 @@ def test_a_held_signal_keeps_no_later_one_waiting_and_leaves_when_its_time_comes
     assert take(consumer) == ["NOW"]
     assert receipts(consumer) == [("held", "not before 100"), ("skipped", "not wanted"), ("told", "")]
     assert take(consumer) == 100
-    consumer.clock.shift(100)
+    consumer.record.clock.shift(100)
     assert (take(consumer), take(consumer)) == (["LATER"], None)
 
 
@@ -70,26 +71,26 @@ def test_a_signal_that_waited_for_the_governor_is_routed_again_before_it_leaves(
     take(consumer)
     put(consumer, "perishable", "second")
     assert take(consumer) == 15
-    consumer.clock.shift(15)
+    consumer.record.clock.shift(15)
     assert take(consumer) == ["SECOND"]
 
 
 def test_a_receipt_changes_only_as_the_table_allows(consumer):
     row = consumer.join()
-    consumers = ConsumerStore(consumer.journal)
+    consumers = ConsumerStore(consumer.record.journal)
     pairs = [(before, after) for before in Outcome for after in Outcome]
     for sequence, (before, after) in enumerate(pairs):
-        consumer.give_receipts(row, [sequence], before)
-        consumer.give_receipts(row, [sequence], after)
+        consumer.record.give_receipts(row.id, [sequence], before)
+        consumer.record.give_receipts(row.id, [sequence], after)
         assert consumers.receipts([sequence])[0].outcome is (
             after if after in TRANSITIONS[before] else before
         )
 
 
 def test_a_new_signal_does_not_overtake_a_large_backlog_whose_hold_has_just_ended(consumer):
-    consumer.clock.shift(99)
+    consumer.record.clock.shift(99)
     put(consumer, *["later"] * 1500)
-    assert isinstance(consumer.look(), NotDue)
-    consumer.clock.shift(1)
+    assert isinstance(consumer.take(), NotDue)
+    consumer.record.clock.shift(1)
     put(consumer, "news")
-    assert list(consumer.look().sequences) == list(range(1, 1502))
+    assert list(consumer.take().sequences) == list(range(1, 1502))

@@ -11,8 +11,8 @@ def loaded(stored):
 
 
 def test_an_outage_that_was_announced_is_not_announced_again():
-    retries = loaded({"retries": {"error": "HTTP 503", "outages": 9, "times": [5.0]}}).retries
-    assert (retries.announced, retries.error, retries.times) == (True, "HTTP 503", [5.0])
+    retries = loaded({"retries": {"error": "HTTP 503", "outages": 9}}).retries
+    assert (retries.announced, retries.error) == (True, "HTTP 503")
     assert not loaded({"retries": {"outages": 2}}).retries.announced
 
 

@@ -4,8 +4,6 @@ import textwrap
 
 import pytest
 
-from sensorium.daemon import daemon as daemon_module
-from sensorium.retention import maintenance
 from tests.incidents import switches
 from tests.loopback import Answer
 
@@ -73,7 +71,5 @@ class OnCall:
 
 
 @pytest.fixture
-def oncall(daemon, server, monkeypatch):
-    monkeypatch.setattr(daemon_module, "POLL_SECONDS", 300)
-    monkeypatch.setattr(maintenance, "_TRIM_SECONDS", 86400)
+def oncall(daemon, server):
     return OnCall(daemon, server)

@@ -83,11 +83,11 @@ async def test_a_cause_that_cannot_see_hides_nothing(oncall, mishap):
 
 
 async def test_a_fact_waits_for_the_cause_and_is_not_lost(oncall):
-    await oncall.start({"redis": "", "orders": "depends_on: redis"}, listen=True)
+    await oncall.start({"redis": "", "orders": "depends_on: redis"}, "phone: {PHONE, after: 1h}", listen=True)
     oncall.states.update(redis="down", orders="fact 17")
     await oncall.advance(300)
     assert [line[:13] for line in oncall.heard()] == ["redis is down"]
-    assert oncall.why("orders") == ["held: waits until redis, which its sensor depends on, has cleared"]
+    assert "held: waits until redis, which its sensor depends on, has cleared" in oncall.why("orders")[0]
     assert [(each.state, each.cause) for each in oncall.incidents() if each.kind == "fact"] == [
         ("hidden", "redis")
     ]
@@ -185,7 +185,7 @@ def test_a_replay_counts_dependants_under_their_cause_and_tells_what_outlasts_it
         for wake in replay.wakes(runs)
     ]
     assert wakes == [(104, ["redis is down"]), (545, ["still so after redis cleared: api is down"])]
-    assert (replay.tally.incidents, replay.tally.withheld) == (3, 2)
+    assert (replay.tally.incidents, replay.tally.withheld) == (2, 2)
 
 
 @pytest.mark.parametrize(("is_down", "told"), [(True, (164, "redis is down")), (False, (130, "api is down"))])

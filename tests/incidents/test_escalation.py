@@ -5,16 +5,17 @@ import os
 import pytest
 
 from sensorium import Attention, Signal
-from sensorium.api.reporting.deliveries import delivery_history
+from sensorium.api.reporting.deliveries import delivery_report
 from sensorium.config.secrets import Secrets
 from sensorium.daemon.problem_notices import raise_notice
-from sensorium.incidents.recording import IncidentStore
+from sensorium.incidents.store import IncidentStore
 from sensorium.retention.eviction import evict
 from sensorium.retention.trimming import tidy
 from sensorium.sensing.store import SensorStore
 from tests.cli_harness import eventually
 from tests.loopback import Answer
 
+TAKE = " | incident 1; to take it: sensorium ack 1"
 LINE = """
     oncall: {AGENT, fallback: true}
     phone: {PHONE, after: 15m}
@@ -32,11 +33,13 @@ async def test_a_person_hears_what_the_agent_said_if_it_was_not_fixed_and_later_
 
     await oncall.restart()
     await oncall.advance(340)
-    assert oncall.calls() == ["api: unresolved for 15m: api is down | oncall answered: I could not fix it"]
+    assert oncall.calls() == [
+        "api: unresolved for 15m: api is down | oncall answered: I could not fix it" + TAKE
+    ]
     await oncall.advance(3600 - 910)
     oncall.states["api"] = "up"
     await oncall.advance(600)
-    assert oncall.calls()[1:] == ["api: ended after 1h: api is down"]
+    assert oncall.calls()[1:] == ["api: ended after 1h: api is down (incident 1)"]
     assert len(oncall.runs()) == 1
 
 
@@ -48,14 +51,14 @@ async def test_a_person_hears_nothing_of_what_was_fixed(oncall, trigger):
     oncall.states["api"] = "up"
     await oncall.advance(1800)
     assert oncall.calls() == [] and oncall.incidents() == []
-    assert oncall.why("api")[0] == "skipped: it was resolved in time"
+    assert [each.resolution for each in oncall.incidents(resolved_too=True)] == ["recovered"]
 
 
 async def test_a_condition_that_keeps_firing_is_escalated_once(oncall):
     await oncall.start({"api": "trigger: while_true, interval: 2m"}, "phone: {PHONE, after: 5m}")
     oncall.states["api"] = "down"
     await oncall.advance(1800)
-    assert oncall.calls() == ["api: unresolved for 5m: api is down | nobody has taken it"]
+    assert oncall.calls() == ["api: unresolved for 5m: api is down | nobody has taken it" + TAKE]
 
 
 async def test_an_error_is_escalated_only_if_it_comes_again_after_the_run_that_took_it(oncall):
@@ -65,7 +68,7 @@ async def test_an_error_is_escalated_only_if_it_comes_again_after_the_run_that_t
     oncall.states["mended"] = "up"
     await oncall.advance(1200)
     (call,) = oncall.calls()
-    assert call.startswith("stubborn: unresolved for") and call.endswith("I could not fix it")
+    assert call.startswith("stubborn: unresolved for 15m") and "I could not fix it" in call
     oncall.states["stubborn"] = "up"
     await oncall.daemon.clock.suspend(3 * 3600)
     await oncall.advance(60)
@@ -77,7 +80,7 @@ async def test_an_error_whose_fixes_do_not_hold_is_escalated_however_quick_the_a
     for _ in range(5):
         oncall.states["errors"] = "blip"
         await oncall.advance(190)
-    assert len(oncall.runs()) == 5 and len(oncall.calls()) == 1
+    assert len(oncall.runs()) == 3 and len(oncall.calls()) == 1
 
 
 async def test_a_change_that_returns_long_after_it_was_fixed_goes_to_the_agent_first(oncall):
@@ -225,17 +228,19 @@ async def test_whoever_was_paged_hears_once_that_the_sensor_was_removed(oncall, 
         await oncall.restart()
         await oncall.advance(100)
         assert len(oncall.calls()) == 2
-    SensorStore(oncall.daemon.app.journal).forget("", "api")
+    SensorStore(oncall.daemon.app.journal).forget("", "api", oncall.daemon.clock.now())
     await oncall.daemon.settle()
     await oncall.advance(100)
-    assert oncall.calls()[1:] == ["api: no longer watched, as the sensor was removed: api is down"]
+    assert oncall.calls()[1:] == [
+        "api: no longer watched, as the sensor was removed: api is down (incident 1)"
+    ]
 
 
 async def test_a_sensor_that_is_put_back_is_followed_to_its_real_end(oncall):
     await oncall.start({"api": "", "disk": ""}, phone := "phone: {PHONE, after: 1m}")
     oncall.states["api"] = "down"
     await oncall.advance(120)
-    for away, calls in ((30, 1), (90, 2)):
+    for away, calls in ((30, 1), (90, 3)):
         for sensors, seconds in (({"disk": ""}, away), ({"api": "", "disk": ""}, 90)):
             oncall.configure(sensors, phone)
             os.utime(oncall.daemon.home.config_file, (away, away))
@@ -243,8 +248,8 @@ async def test_a_sensor_that_is_put_back_is_followed_to_its_real_end(oncall):
             await oncall.advance(seconds)
         assert len(oncall.calls()) == calls
     oncall.states["api"] = "up"
-    await oncall.advance(60)
-    assert [call.split()[1] for call in oncall.calls()] == ["unresolved", "no", "ended"]
+    await oncall.advance(660)
+    assert [call.split()[1] for call in oncall.calls()] == ["unresolved", "no", "unresolved", "ended"]
 
 
 async def test_an_escalated_notice_that_is_withdrawn_ends_and_retention_then_forgets_it(oncall):
@@ -253,13 +258,12 @@ async def test_an_escalated_notice_that_is_withdrawn_ends_and_retention_then_for
     notice = raise_notice(journal, "", "db has stopped", oncall.daemon.clock.now(), Attention.WAKE)
     await oncall.daemon.settle()
     await oncall.advance(120)
-    journal.signals.cancel([notice])
+    IncidentStore(journal).withdraw([notice], oncall.daemon.clock.now())
     await oncall.advance(60)
     assert [call.split()[1] for call in oncall.calls()] == ["unresolved", "ended"]
-    for kept in (1, 0):
-        tidy(journal, oncall.daemon.clock.now(), 86400)
-        assert journal.database.execute("SELECT count(*) FROM escalations") == [(kept,)]
-        evict(journal, [notice])
+    assert len(oncall.incidents(resolved_too=True)) == 1
+    tidy(journal, oncall.daemon.clock.now() + 2 * 86400, 86400)
+    assert oncall.incidents(resolved_too=True) == []
 
 
 @pytest.mark.parametrize(("outage", "calls"), [(1800, []), (5400, ["unresolved", "ended"])])
@@ -270,7 +274,7 @@ async def test_a_delivery_that_recovers_ends_its_incident(oncall, outage, calls)
     await oncall.advance(outage)
     (oncall.daemon.folder / "mended").touch()
     await oncall.advance(3600)
-    assert len(oncall.daemon.stored("consumer.failed")) == 1
+    assert len(oncall.daemon.stored("consumer.recovered")) == 1
     assert [call.split()[1] for call in oncall.calls()] == calls
     assert oncall.incidents() == []
 
@@ -283,7 +287,7 @@ async def test_incidents_leave_the_journal_with_their_signals_unless_they_are_st
     await oncall.advance(40)
     journal = oncall.daemon.app.journal
     evict(journal, [signal.sequence for signal in oncall.daemon.stored()])
-    assert [row.name for row in IncidentStore(journal).newest(open_only=False)] == ["api"]
+    assert [each.sensor for each in oncall.incidents(resolved_too=True)] == ["api"]
 
 
 async def test_what_after_held_leaves_when_it_is_taken_out(oncall):
@@ -292,7 +296,7 @@ async def test_what_after_held_leaves_when_it_is_taken_out(oncall):
     await oncall.advance(60)
     oncall.configure({"api": ""}, "phone: {PHONE}")
     await oncall.advance(310)
-    assert [call[:16] for call in oncall.calls()] == ["api: api is down"]
+    assert ["api is down" in call for call in oncall.calls()] == [True]
 
 
 async def test_a_fact_is_escalated_if_nobody_has_taken_it(oncall):
@@ -301,7 +305,9 @@ async def test_a_fact_is_escalated_if_nobody_has_taken_it(oncall):
         Signal("order.created", summary="an order"), Signal("door.opened", summary="the door")
     )
     await oncall.advance(120)
-    assert oncall.calls() == ["emit: unresolved for 1m: the door | nobody has taken it"]
+    assert oncall.calls() == [
+        "emit: unresolved for 1m: the door | nobody has taken it" + TAKE.replace("1", "2")
+    ]
     assert [each.summary for each in oncall.incidents()] == ["the door"]
     assert len(oncall.incidents(resolved_too=True)) == 2
 
@@ -329,7 +335,7 @@ async def test_the_open_window_comes_first(oncall):
     await oncall.advance(900)
     assert oncall.runs() == []
     assert "skipped: window took it" in oncall.why("api")[0]
-    assert oncall.calls() == ["api: unresolved for 15m: api is down | window was told"]
+    assert oncall.calls() == ["api: unresolved for 15m: api is down | window was told" + TAKE]
 
 
 async def test_a_window_that_does_not_confirm_is_passed_over_and_told_so(oncall):
@@ -366,7 +372,7 @@ async def test_a_window_waits_while_the_headless_agent_works_within_its_timeout(
     try:
         oncall.daemon.clock.shift(2 * 3600)
         window = await oncall.daemon.open_conversation()
-        assert await window._listener.take(None, free=True) is not None
+        assert await window._listener.take(None, skip_budget=True) is not None
         assert "held: oncall is working on its incident" in oncall.why("api")[0]
     finally:
         busy.unlink()
@@ -402,7 +408,7 @@ async def test_each_run_is_recorded_with_its_signals_and_masked_output(oncall):
     await oncall.start({"api": ""}, f"job: {{command: [sh, -c, {script}], secrets: KEY}}")
     oncall.states["api"] = "down"
     await oncall.advance(60)
-    history = delivery_history(oncall.daemon.app, "job")
+    history = delivery_report(oncall.daemon.app, "job")
     assert [(run.status, run.signals, run.output) for run in history.runs] == [
         ("failed", [1], "key [secret]"),
         ("ok", [1], "key [secret]"),

@@ -88,5 +88,6 @@ async def test_an_outage_of_redis_is_one_run_and_a_person_hears_what_the_agent_s
     assert (project / "runs").read_text() == "\n"
     assert "sensor=redis" in (project / "told").read_text()
     escalation, ending = (request.json()["message"] for request in server.requests)
-    assert escalation.startswith("redis: unresolved for 1") and escalation.endswith("I could not fix it.")
+    assert escalation.startswith("redis: unresolved for 1") and "I could not fix it." in escalation
+    assert "(also affected: api, errors)" in escalation
     assert ending.startswith("redis: ended after")

@@ -7,7 +7,7 @@ from sensorium import Signal
 from sensorium.api.journal import copy_journal
 from sensorium.config.stores import open_store
 from sensorium.consumers.consumer import Consumer
-from sensorium.consumers.rules.selection import NotDue, Subscription
+from sensorium.consumers.rules.selection import Subscription
 from sensorium.consumers.store import ConsumerStore
 from sensorium.journal.nodes import Declaration, Work
 from sensorium.model.filters import Envelope, Filter
@@ -24,7 +24,12 @@ def reader(journal, name, role=Role.LISTENER, batch=1000):
 
 
 def pending(consumer):
-    return [] if isinstance(offer := consumer.look(), NotDue) else [s.data for s in offer.wake.signals]
+    """What is in flight for it, and what it would be given next."""
+    row = consumer.join()
+    in_flight = ConsumerStore(consumer.record.journal).with_outcome(row.id, Outcome.IN_FLIGHT)
+    choice = consumer.scanner.scan(row, 0).selection
+    waiting = choice.choose(0, consumer.record.store.sensors).wake.signals if choice.sequences else ()
+    return [each.signal.data for each in in_flight] + [signal.data for signal in waiting]
 
 
 def facts(*numbers):
@@ -45,10 +50,10 @@ def old(tmp_path):
             "run": Run(0),
         }
         SensorStore(journal).commit([Commit(row.id, row.epoch, 1.0, "{}", **changes)], 1.0)
-        listener.accept(listener.look())
-        delivery.accept(delivery.look(), Outcome.IN_FLIGHT)
-        delivery.give_receipts(delivery.join(), [448], Outcome.PARKED)
-        delivery.give_receipts(delivery.join(), range(1, 448), Outcome.TOLD)
+        listener.succeed(listener.take())
+        run = delivery.take()
+        delivery.record.give_receipts(run.consumer, [448], Outcome.PARKED)
+        delivery.record.give_receipts(run.consumer, range(1, 448), Outcome.TOLD)
         yield journal
 
 

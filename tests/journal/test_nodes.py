@@ -68,7 +68,7 @@ def reader(journal, role=Role.LISTENER, **wanted):
 
 
 def summaries(consumer):
-    return [] if isinstance(offer := consumer.look(), NotDue) else [s.summary for s in offer.wake.signals]
+    return [] if isinstance(offer := consumer.take(), NotDue) else [s.summary for s in offer.wake.signals]
 
 
 def test_each_node_has_its_own_sensor_of_one_name(node):
@@ -88,9 +88,9 @@ def test_a_signal_reaches_each_nodes_listener_and_says_where_it_is_from(node):
     here = reader(a)
     there = reader(b)
     raise_signal(a)
-    here.accept(offer := here.look())
+    here.succeed(offer := here.take())
     assert line(offer.wake.signals[0]) == "[sensorium sensor=emit id=1] /emit"
-    (signal,) = there.look().wake.signals
+    (signal,) = there.take().wake.signals
     assert line(signal) == "[sensorium sensor=emit id=1 node=a] /emit"
     assert signal.to_json()["node"] == "a"
 
@@ -200,13 +200,13 @@ def test_a_delivery_is_one_consumer_that_only_its_holder_moves(node):
     renew(a, ALERT, period=0)
     on_a, on_b = (reader(each, Role.DELIVERY, consumer="alert", acts=True) for each in (a, b))
     raise_signal(a)
-    stale = on_a.look()
+    stale = on_a.take()
     with pytest.raises(JournalUnavailable):
         a.nodes.require_fresh(ALERT)
     take_over(b, ALERT)
     with pytest.raises(LeaseLost):
-        on_a.accept(stale)
-    on_b.accept(on_b.look())
+        on_a.succeed(stale)
+    on_b.succeed(on_b.take())
     assert summaries(on_a) == []
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from sensorium import Signal
 from sensorium.consumers.consumer import Consumer
+from sensorium.consumers.rules.runs import PendingWake
 from sensorium.consumers.rules.selection import Subscription
 from sensorium.consumers.store import ConsumerStore
 from sensorium.journal.async_journal import AsyncJournal
@@ -26,6 +27,14 @@ def reader(journal):
     return consumer
 
 
+def take_all(reader, conclude):
+    signals = []
+    while isinstance(run := reader.take(), PendingWake):
+        signals += run.wake.signals
+        conclude(run)
+    return signals
+
+
 def append(journal, count, kind, now=0, **fields):
     signals = [Signal(kind, {"padding": "x" * 20_000}, source="/emit", **fields) for _ in range(count)]
     return journal.signals.append([Envelope(signal) for signal in signals], now)
@@ -38,7 +47,7 @@ def trim(journal, now=0, keep_bytes=ROOMY):
 
 def test_size_evicts_log_signals_first_and_undelivered_ones_last(journal, reader):
     append(journal, 50, "delivered")
-    reader.accept(reader.look())
+    take_all(reader, reader.succeed)
     append(journal, 50, "undelivered")
     append(journal, 50, "logged", attention="log")
     assert trim(journal, keep_bytes=journal.database.size() - 1_100_000) == {"delivered", "undelivered"}
@@ -47,11 +56,11 @@ def test_size_evicts_log_signals_first_and_undelivered_ones_last(journal, reader
 
 def test_a_consumer_that_is_overtaken_is_told_how_many_it_missed(journal, reader):
     append(journal, 3, "old")
-    reader.accept(reader.look(), Outcome.PARKED)
+    take_all(reader, lambda run: reader.record.give_receipts(run.consumer, run.sequences, Outcome.PARKED))
     append(journal, 4, "old")
     append(journal, 1, "new", now=20 * DAY)
     assert trim(journal, now=31 * DAY) == {"new"}
-    new, notice = reader.look().wake.signals
+    new, notice = take_all(reader, reader.succeed)
     assert (new.type, notice.type, notice.data) == ("new", "consumer.overtaken", {"missed": 7})
 
 

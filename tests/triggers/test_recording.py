@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from sensorium.config.stores import open_journal
-from sensorium.consumers.consumer import Consumer, PendingWake
+from sensorium.consumers.consumer import Consumer
+from sensorium.consumers.rules.runs import PendingWake
 from sensorium.consumers.rules.selection import Subscription
 from sensorium.model.filters import Filter
 from sensorium.model.receipts import Role
@@ -50,8 +51,8 @@ def consumer(journal, role):
 
 
 def woken(consumer):
-    if isinstance(pending := consumer.look(), PendingWake):
-        consumer.accept(pending)
+    if isinstance(pending := consumer.take(), PendingWake):
+        consumer.succeed(pending)
     return isinstance(pending, PendingWake)
 
 

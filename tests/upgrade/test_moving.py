@@ -58,7 +58,7 @@ def test_every_table_and_number_is_declared(old):
 
 
 def test_sequences_in_columns_and_records_are_shifted(old, postgres, tmp_path):
-    state = {"first": [5], "interrupted": [6], "left_at": 0, "retries": {"suspect": 0, "streak": 2}}
+    state = {"first": [5], "left_at": 0, "retries": {"suspect": 0, "streak": 2}}
     old.database.execute("UPDATE consumers SET state = ? WHERE name = 'printer'", (json.dumps(state),))
     old.database.execute("UPDATE sensors SET armed = 7, generation = 7 WHERE name = 'redis'")
     incidents = "SELECT id FROM incidents ORDER BY id"
@@ -70,4 +70,4 @@ def test_sequences_in_columns_and_records_are_shifted(old, postgres, tmp_path):
         # A new generation would make the sensor discard its state.
         assert execute("SELECT armed, generation FROM sensors WHERE armed > 0") == [(7 + SHIFT, 7)]
         ((moved,),) = execute("SELECT state FROM consumers WHERE name = 'printer'")
-    assert json.loads(moved) == state | {"first": [5 + SHIFT], "interrupted": [6 + SHIFT], "left_at": SHIFT}
+    assert json.loads(moved) == state | {"first": [5 + SHIFT], "left_at": SHIFT}

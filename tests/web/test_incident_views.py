@@ -5,7 +5,7 @@ import time
 import pytest
 
 from sensorium.daemon.liveness import Freeze
-from sensorium.incidents.recording import IncidentStore
+from sensorium.incidents.store import IncidentStore
 from sensorium.model.signals import Signal
 from tests.web.reading import press, soup, texts
 
@@ -28,7 +28,7 @@ async def test_an_incident_shows_who_was_told_the_answer_and_what_comes_next(dae
     for path in ("/", "/incidents"):
         (told, coming) = texts(client, path, "#unresolved [id^=incident] dd")
         assert told.startswith("oncall answered") and told.endswith("I could not <b>fix</b> it")
-        assert coming.startswith("phone held") and "if it is still unresolved" in coming
+        assert coming.startswith("phone it is sent on") and "if it is still unresolved" in coming
     assert not texts(client, "/?q=s", "#unresolved")
 
     runs = soup(client.get("/")).select_one("#unresolved dd a")["href"]
@@ -48,7 +48,7 @@ async def test_a_sensor_is_muted_from_its_incident_and_unmuted(daemon, client):
     await daemon.start(listen=False)
     await daemon.advance(1)
     assert press(client, "/", "Mute s").status_code == 204
-    (until,) = IncidentStore(daemon.app.journal).muted_until(time.time()).values()
+    (until,) = (each.muted_until for each in IncidentStore(daemon.app.journal).suppressions().values())
     assert until == pytest.approx(time.time() + 3600, abs=60)
     for path, part in (("/", "#unresolved"), ("/", "tbody"), ("/sensors/s", ".stages")):
         assert "Muted until" in texts(client, path, part)[0]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sensorium.api.context import AppContext
 from sensorium.consumers import subscriptions
-from sensorium.consumers.retrying import send_again
+from sensorium.consumers.batch import send_again
 from sensorium.consumers.store import ConsumerStore
 from sensorium.model.errors import BadInput, suggestion
 from sensorium.model.receipts import Role

@@ -25,7 +25,16 @@ from sensorium.model.durations import show_duration
 from sensorium.model.errors import SensoriumError, explained
 from sensorium.model.material import Gives
 from sensorium.model.quiet_hours import quiet_until, show_moment
-from sensorium.model.signals import CHANGED, FAILED, MAX_SUMMARY_CHARS, MET, Attention, Signal, sensor_source
+from sensorium.model.signals import (
+    CHANGED,
+    FAILED,
+    INCIDENT_ENDED,
+    MAX_SUMMARY_CHARS,
+    MET,
+    Attention,
+    Signal,
+    sensor_source,
+)
 from sensorium.model.text import as_displayed, cut
 from sensorium.model.wakes import Wake
 from sensorium.sensing.factory import SensorFactory
@@ -34,9 +43,7 @@ from sensorium.system.paths import USER_SCOPE
 from sensorium.system.threads import call
 
 _SUMMARY = "DRILL: this is a pretend incident from `sensorium drill`, and nothing is wrong"
-_AGENT_NOTE = "This is a drill. Investigate nothing and change nothing. Answer with one short line."
 _ENDED_SUMMARY = "DRILL: the pretend incident has ended"
-_INCIDENT_ENDED = "incident.ended"
 _SUBJECT = "drill"
 """A key of its own, so that a pager does not take the drill's end for that of a real incident."""
 _UNKNOWN_FACT = "drill"
@@ -211,7 +218,7 @@ class _Drill:
             return "sent the message; check that it arrived", await self._send(delivery, signal) or ""
         if receiver is Receiver.PROGRAM:
             return "took the incident and its end", await self._open_and_end(delivery, signal) or ""
-        answer = await self._send(delivery, replace(signal, note=_AGENT_NOTE))
+        answer = await self._send(delivery, signal)
         if answer is None:
             return "took the prompt; this kind of delivery returns no answer", ""
         if not as_displayed(answer).strip():
@@ -221,7 +228,7 @@ class _Drill:
     async def _open_and_end(self, delivery: Delivery, signal: Signal) -> str | None:
         """Send the incident and then its end. The end follows whenever the incident may have arrived."""
         ended = replace(
-            self.signal, type=_INCIDENT_ENDED, summary=_ENDED_SUMMARY, id=f"{self.signal.id}-ended"
+            self.signal, type=INCIDENT_ENDED, summary=_ENDED_SUMMARY, id=f"{self.signal.id}-ended"
         )
         try:
             output = await self._send(delivery, signal)
@@ -242,7 +249,7 @@ class _Drill:
         timeout = getattr(delivery.config, "timeout", None) or _DEFAULT_TIMEOUT
         try:
             async with asyncio.timeout(timeout + _CLEANUP_SECONDS):
-                output = await call(delivery.deliver, Wake(now, (replace(signal, time=now),)))
+                output = await call(delivery.deliver, Wake(now, (replace(signal, time=now),), drill=True))
         except TimeoutError:
             raise Unreachable(f"no answer came within {show_duration(timeout)}", costly=True) from None
         return output if isinstance(output, str) else None

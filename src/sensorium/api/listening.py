@@ -2,17 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from itertools import chain, islice
 
 from sensorium.api.context import AppContext
 from sensorium.config.plan import SensorSpec, View
 from sensorium.config.trust import Trusts
-from sensorium.consumers.consumer import Consumer, PendingWake
-from sensorium.consumers.conversations import Conversation, closed_conversations
+from sensorium.consumers.consumer import Consumer
+from sensorium.consumers.conversations import closed_conversations
 from sensorium.consumers.listener import Listener, Send, listener_subscription
 from sensorium.consumers.presence import DEFAULT_NAME, Presence, present
+from sensorium.consumers.rules.runs import PendingWake
 from sensorium.consumers.rules.selection import Subscription
 from sensorium.consumers.store import ConsumerStore
 from sensorium.daemon.lifetime import is_up, start_runtime
@@ -66,7 +67,7 @@ async def open_listener(
     sensors: Sequence[str] = (),
     prompt: bool = False,
     async_journal: AsyncJournal | None = None,
-    consumer_class: type[Consumer] = Consumer,
+    adjust: Callable[[Subscription], Subscription] = lambda subscription: subscription,
 ) -> AsyncIterator[Listener]:
     """A listener that keeps a runtime up. A process that hosts the runtime passes its `async_journal`."""
     _check_config_is_free(app, presence)
@@ -96,7 +97,7 @@ async def open_listener(
             lambda: view,
             sensors=sensors,
             prompt=prompt,
-            consumer_class=consumer_class,
+            adjust=adjust,
         )
         await stack.enter_async_context(listener)
         if not is_up(app.home):
@@ -175,11 +176,7 @@ def pull(app: AppContext, name: str | None, limit: int = INBOX_PAGE) -> Iterator
     def subscription() -> Subscription:
         return Subscription(wanted, batch=limit, prompt=True)
 
-    consumer = (
-        Conversation(journal, clock, subscription)
-        if presence.host
-        else Consumer(journal, clock, Role.LISTENER, subscription)
-    )
+    consumer = Consumer(journal, clock, Role.CONVERSATION if presence.host else Role.LISTENER, subscription)
     with consumer.lock:
         row = consumer.join()
         # A wake of `run --as NAME` or `wait SENSOR` also sends its reader to plain `inbox`.
@@ -198,7 +195,7 @@ def pull(app: AppContext, name: str | None, limit: int = INBOX_PAGE) -> Iterator
         by_sequence = {signal.sequence: signal for signal in chain(*counted.values())}
         signals = [by_sequence[sequence] for sequence in sorted(by_sequence)[:limit]]
         limit -= len(signals)
-        pending = consumer.look(free=True) if limit else None
+        pending = consumer.take(skip_budget=True) if limit else None
         taken = {signal.sequence for signal in signals}
         position = consumer.join().position
         if isinstance(pending, PendingWake):
@@ -212,7 +209,7 @@ def pull(app: AppContext, name: str | None, limit: int = INBOX_PAGE) -> Iterator
                 sequences = [signal.sequence for signal in its if signal.sequence in taken]
                 ConsumerStore(journal).give_receipts(reader, sequences, Outcome.TOLD, clock.now())
             if isinstance(pending, PendingWake):
-                consumer.accept(pending)
+                consumer.succeed(pending)
 
 
 def _check_config_is_free(app: AppContext, presence: Presence) -> None:

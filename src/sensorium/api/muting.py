@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
 from sensorium.api.context import AppContext
-from sensorium.incidents.recording import IncidentStore
-from sensorium.incidents.suppressing import Key, set_mute
+from sensorium.incidents.store import IncidentStore
+from sensorium.incidents.suppressor import Key
 from sensorium.model.errors import BadInput, SensoriumError, suggestion
 from sensorium.sensing.store import SensorStore
 from sensorium.system.paths import USER_SCOPE
@@ -16,19 +16,27 @@ def mute(app: AppContext, patterns: Sequence[str], seconds: float) -> list[str]:
     if seconds <= 0:
         raise BadInput("a mute must last longer than 0s; `sensorium unmute` ends one")
     sensors = _select(app, patterns, app.plan().sensors)
-    set_mute(app.journal, sensors, app.now() + seconds)
+    _set_mute(app, sensors, app.now() + seconds)
     return [name for _, name in sensors]
 
 
 def unmute(app: AppContext, patterns: Sequence[str]) -> list[str]:
     """End the mute of the selected sensors, or of all if there is no pattern. Return those that had one."""
     now = app.now()
-    muted = IncidentStore(app.journal).muted_until(now)
+    muted = {
+        sensor for sensor, each in IncidentStore(app.journal).suppressions().items() if each.is_muted(now)
+    }
     # A mute outlasts its entry, which may be out of the config for only a moment.
     keys = {key for key, row in SensorStore(app.journal).all().items() if row.id in muted}
     sensors = [key for key in _select(app, patterns or ["*"], {*app.plan().sensors, *keys}) if key in keys]
-    set_mute(app.journal, sensors, now)
+    _set_mute(app, sensors, now)
     return [name for _, name in sensors]
+
+
+def _set_mute(app: AppContext, sensors: Sequence[Key], until: float) -> None:
+    with app.journal.transaction():
+        rows = [SensorStore(app.journal).ensure(*key) for key in sensors]
+        IncidentStore(app.journal).mute({row.id: row.retired for row in rows}, until, app.now())
 
 
 def _select(app: AppContext, patterns: Sequence[str], known: Collection[Key]) -> list[Key]:

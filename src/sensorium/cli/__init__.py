@@ -16,7 +16,7 @@ _COMMANDS = {
     "listening": ("run", "wait", "inbox"),
     "sensors": ("add", "remove", "pause", "resume", "test"),
     "health": ("status", "why", "retry"),
-    "incidents": ("incidents", "mute", "unmute"),
+    "incidents": ("incidents", "ack", "resolve", "mute", "unmute"),
     "signals": ("show", "emit", "tail"),
     "config": ("config", "trust", "kinds"),
     "secrets": ("secret",),
@@ -37,7 +37,7 @@ _HELP_SECTIONS = {
     "Watch something": ("add", "test", "pause", "resume", "remove", "kinds"),
     "Get wakes": ("install", "uninstall", "run", "wait", "inbox", "mcp", "approve"),
     "See what happened": ("status", "incidents", "why", "show", "tail", "triggers", "web"),
-    "Step in": ("mute", "unmute", "emit", "retry"),
+    "Step in": ("ack", "resolve", "mute", "unmute", "emit", "retry"),
     "Configure": ("config", "trust", "secret", "replay", "tune"),
     "Run it": ("daemon", "doctor", "drill", "journal", "completion"),
 }
@@ -51,6 +51,7 @@ _CALLED_ELSEWHERE = {
     "edit": "config path",
     **dict.fromkeys(("silence", "snooze"), "mute"),
     "watch": "add",
+    "acknowledge": "ack",
     **{word: f"--{word}" for word in ("help", "version")},
 }
 """Words that people try for a command, and that spelling alone would not lead to it."""

@@ -4,11 +4,20 @@ from collections.abc import Mapping
 
 from sensorium.config.plan import DeliverySpec, ScopedName, SensorSpec
 from sensorium.model.patterns import Pattern
-from sensorium.model.signals import CLEARED, FAILED, MUTE_ENDED, RECOVERED, THROTTLED, Attention
+from sensorium.model.signals import (
+    CLEARED,
+    FAILED,
+    FINISHED,
+    INCIDENT_ENDED,
+    MUTE_ENDED,
+    RECOVERED,
+    THROTTLED,
+    Attention,
+)
 from sensorium.system.paths import USER_SCOPE
 
 NO_INCIDENT_TYPES = frozenset(
-    {CLEARED, RECOVERED, MUTE_ENDED, THROTTLED, "incident.ended", "consumer.recovered", "consumer.finished"}
+    {CLEARED, RECOVERED, MUTE_ENDED, THROTTLED, INCIDENT_ENDED, "consumer.recovered", FINISHED}
 )
 """The types of Sensorium's own signals that never begin an incident."""
 

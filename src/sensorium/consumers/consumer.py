@@ -1,62 +1,38 @@
-"""One consumer's side of the journal: what is pending for it, whether it may be woken, and what it was given.
+"""A named reader of the journal: a listener, a conversation, a delivery or a Python agent.
 
-Every consumer goes `look`, send, `accept`, and `look` has the stages in order. Nothing counts as given until
-`accept`, so a crash in between repeats a wake and never loses it. The methods block: call them through
-`AsyncJournal`, holding `lock`.
+Every consumer goes `take`, send, and then `succeed` or `fail`. Nothing counts as given until `succeed`, so a
+crash in between repeats a wake and never loses it. The methods block: call them through `AsyncJournal`,
+holding `lock`.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import inf
-from typing import Any
 
-from sensorium.consumers.rules.governor import Governor
-from sensorium.consumers.rules.routing import Hold, Skip, Stage
-from sensorium.consumers.rules.selection import Choice, NotDue, Selection, Subscription
-from sensorium.consumers.rules.state import ConsumerState
-from sensorium.consumers.scanning import Scan, Scanner
+from sensorium.consumers.batch import Batch
+from sensorium.consumers.record import ConsumerRecord
+from sensorium.consumers.rules.breaker import SUSPECT_BATCH
+from sensorium.consumers.rules.governor import Governor, Usage
+from sensorium.consumers.rules.runs import PendingWake, RunResult
+from sensorium.consumers.rules.selection import NotDue, Selection, Subscription
+from sensorium.consumers.scanner import Scan, Scanner
 from sensorium.consumers.stages import DeliverySetup, routing_stages
-from sensorium.consumers.store import ConsumerRow, ConsumerStore
+from sensorium.consumers.stages.echoes import EchoGuard
+from sensorium.consumers.store import ConsumerRow
+from sensorium.deliveries.contract import Undelivered
 from sensorium.journal import Journal
-from sensorium.journal.nodes import DELIVERIES, Work
-from sensorium.model.filters import Envelope
 from sensorium.model.receipts import Outcome, Role
-from sensorium.model.signals import THROTTLED, Attention, Signal
-from sensorium.model.wakes import Wake
+from sensorium.model.signals import THROTTLED, Attention
+from sensorium.model.wakes import FRESH_SECONDS
 from sensorium.system.clock import Clock
 from sensorium.system.locks import FileLock
 from sensorium.system.paths import file_name
 
 OVERTAKEN = "consumer.overtaken"
 
-_MAX_PASSED_SIGNALS = 1000
-"""After this many signals that were not for it, a consumer's position is moved past them."""
-
-
-@dataclass(frozen=True)
-class PendingWake:
-    """A wake that is due and has not been sent yet."""
-
-    choice: Choice
-    row: ConsumerRow
-    position: int
-    """Where the consumer stands once it is accepted."""
-    free: bool
-    """The wake costs no budget: it starts no turn, or its batch has been charged already."""
-
-    @property
-    def wake(self) -> Wake:
-        return self.choice.wake
-
-    @property
-    def sequences(self) -> Sequence[int]:
-        """All that it lists or counts."""
-        return self.choice.taken
-
 
 class Consumer:
-    """A named reader of the journal."""
+    """Takes wakes from the journal. A listener's wake cannot fail; the others' are batches with retries."""
 
     def __init__(
         self,
@@ -64,168 +40,214 @@ class Consumer:
         clock: Clock,
         role: Role,
         subscription: Callable[[], Subscription],
-        setup: DeliverySetup | None = None,
+        delivery: DeliverySetup | None = None,
+        *,
+        retry_waits: Sequence[float] = (5.0, 30.0),
     ) -> None:
-        self.journal = journal
-        self.clock = clock
-        self.role = role
-        self.subscription = subscription
-        wanted = subscription().filter
-        self.scope = wanted.scope
-        self.name = wanted.consumer
-        self.stages: list[Stage] = routing_stages(journal, role, subscription, setup)
-        self.lock = FileLock(journal.run_dir / "locks" / file_name(role, self.scope, self.name))
-        self.scanner = Scanner(journal, self.stages)
+        self.record = record = ConsumerRecord(journal, clock, role, subscription)
+        self.join = record.join
+        self.stages = routing_stages(record, delivery)
+        # The conversations of one project take turns, so that only one is woken for a signal.
+        names = (record.scope,) if role is Role.CONVERSATION else (record.scope, record.name)
+        self.lock = FileLock(journal.run_dir / "locks" / file_name(role, *names))
+        self.scanner = Scanner(record, self.stages)
+        self._each = delivery.each if delivery else True
+        self.batch = Batch(record, self.scanner, each=self._each, waits=retry_waits)
+        self._guard = next((stage for stage in self.stages if isinstance(stage, EchoGuard)), None)
+        self._has_failed = True
+        self.first_attempt = False
+        """The next run of the batch in flight is no retry. False after a restart."""
 
-    def join(self) -> ConsumerRow:
-        """The consumer's row, which is made if it is new."""
-        return ConsumerStore(self.journal).join(self.role, self.subscription().filter, self.clock.now())
+    def take(self, *, skip_budget: bool = False) -> PendingWake | NotDue:
+        """The wake that should leave now. `skip_budget` is for an agent that is already awake."""
+        if self.record.role.listens:
+            return self._choose(skip_budget)
+        found = self._resume_batch() or self._begin_batch(skip_budget=False)
+        if isinstance(found, PendingWake) and self.record.role is Role.DELIVERY:
+            with self.record.journal.transaction():
+                self.record.require_lease()
+                for stage in self.stages:
+                    stage.on_start(found, self.record.clock.now())
+        return found
 
-    def look(self, *, free: bool = False) -> PendingWake | NotDue:
-        """The wake that should leave now. With `free`, whatever is pending, for a turn that runs anyway."""
-        row = self.join()
-        now = self.clock.now()
-        if row.missed:
-            self._tell_missed(row)
+    def succeed(self, run: PendingWake, outcome: Outcome = Outcome.TOLD, output: str = "") -> None:
+        """Note that a wake was sent. What a listener's wake listed gets `outcome`."""
+        with self.record.journal.transaction():
+            if self.record.role.listens:
+                self._charge(run)
+                self._move_past(run, outcome)
+            else:
+                self.batch.succeed(run)
+                if self._has_failed:
+                    self.batch.end_failures()
+            self._end(run, RunResult(outcome, output))
+        self.first_attempt = self._each
+
+    def fail(self, run: PendingWake, failure: Undelivered, output: str = "") -> None:
+        """Note that a run failed. Its signals are tried again, or parked."""
+        with self.record.journal.transaction():
+            self._end(run, result := self.batch.fail(run, failure, output))
+        self.first_attempt = result.outcome is Outcome.PARKED and self._each
+
+    def _end(self, run: PendingWake, result: RunResult) -> None:
         for stage in self.stages:
-            stage.free = free
-        # 1. Filter the new signals, and route each: passed, held or skipped.
-        row, scan = self.scan(row, now)
-        selection = scan.selection
-        # Showing `inform` on a terminal is free. Running a delivery for it is not.
-        only_informs = selection.starts_wake and selection.attention is Attention.INFORM
-        is_free = free or (only_informs and self.role is Role.LISTENER)
-        # 2. Wait for a signal that wakes, for `gather` and for the governor.
-        if not (is_free and selection.sequences) and (waiting := self.wait_for(selection, row, now)):
-            self._note_wait(row, waiting)
-            until = min(waiting.until or inf, scan.restarts_at)
-            return NotDue(until if until < inf else None, waiting.reason)
-        self.rescan()
-        if scan.may_be_stale:
-            return Consumer.look(self, free=free)
+            stage.on_end(run, result, self.record.clock.now())
+
+    def _resume_batch(self) -> PendingWake | NotDue | None:
+        """Go on with the batch in flight. None if there is none, or it has had to make way."""
+        row = self.join()
+        retries = row.state.retries
+        self._has_failed = bool(retries.error or retries.streak or retries.portion or row.state.trouble)
+        if not (run := self._next_run(row)):
+            return None
+        if (news := self._wait_for_news(row, run)) is None:
+            self.batch.put_back(row)
+            return None
+        if self.first_attempt:
+            return run
+        if waiting := self.batch.begin_retry():
+            return replace(waiting, until=min(filter(None, [waiting.until, news.until])))
+        if self._is_stale(row, run):
+            self.batch.put_back(row)
+            return self._begin_batch(skip_budget=True)
+        return run
+
+    def _begin_batch(self, *, skip_budget: bool) -> PendingWake | NotDue:
+        """Choose a batch, charge it to the budget, and mark it in flight."""
+        record = self.record
+        while isinstance(found := self._choose(skip_budget), PendingWake):
+            with record.journal.transaction():
+                if record.subscription().governor or record.role is Role.DELIVERY:
+                    self._charge(found)
+                self._move_past(found, Outcome.IN_FLIGHT)
+                with record.editing() as state:
+                    state.retries.start_batch()
+                    state.first = found.choice.first
+                    state.trouble = ""
+                    if self._guard:
+                        self._guard.start(state.breaker, found.wake, record.clock.now())
+            self.first_attempt = True
+            if run := self._next_run(self.join()) if self._each else replace(found, skip_budget=True):
+                return run
+        # With no batch in flight, only a tripped breaker counts as trouble.
+        if (trouble := self._guard.trouble() if self._guard else "") != self.join().state.trouble:
+            with record.editing() as state:
+                state.trouble = trouble
+        return found
+
+    def _next_run(self, row: ConsumerRow) -> PendingWake | None:
+        return self.batch.next_run(row, [stage for stage in self.stages if stage is not self._guard])
+
+    def _wait_for_news(self, row: ConsumerRow, run: PendingWake) -> NotDue | None:
+        """None if news must overtake this batch now: an urgent signal, or a reader's first alarm."""
+        subscription = self.record.subscription()
+        if not subscription.acts or run.wake.hurried or row.state.retries.asked_to_wait:
+            return NotDue()
+        only_urgent_counts = subscription.batch and not subscription.governor
+        if only_urgent_counts and not self.scanner.may_hold_urgent(self.record.journal.signals.head()):
+            return NotDue()
+        now = self.record.clock.now()
+        selection = self._scan(row, now).selection
+        is_first_alarm = not subscription.batch and subscription.governor and selection.usage is Usage.QUIET
+        if is_first_alarm or selection.attention is Attention.URGENT:
+            return self._wait_for_budget(selection, row, now)
+        return NotDue()
+
+    def _is_stale(self, row: ConsumerRow, run: PendingWake) -> bool:
+        """Whether an outage has made the batch stale, since a reader should get the present state."""
+        if self.record.subscription().batch or not row.state.retries.outages:
+            return False
+        now = self.record.clock.now()
+        is_old = any(now - signal.time > FRESH_SECONDS for signal in run.wake.signals)
+        return is_old and bool(self._scan(self.join(), now).selection.sequences)
+
+    def _choose(self, skip_budget: bool) -> PendingWake | NotDue:
+        record = self.record
+        now = record.clock.now()
+        while True:
+            if (row := self.join()).missed:
+                self._tell_missed()
+            # 1. Filter the new signals, and route each: passed, held or skipped.
+            scan = self._scan(row, now, skip_budget)
+            if self._guard and self._guard.review(row.state.breaker, now):
+                continue
+            selection = scan.selection
+            # Showing `inform` on a terminal is free. Running a delivery for it is not.
+            only_informs = selection.starts_wake and selection.attention is Attention.INFORM
+            is_free = skip_budget or (only_informs and record.role is Role.LISTENER)
+            # 2. Wait for a signal that wakes, for `gather` and for the governor.
+            if not (is_free and selection.sequences) and (
+                waiting := self._wait_for_budget(selection, row, now)
+            ):
+                self._note_wait(row, selection, waiting, now)
+                until = min(waiting.until or inf, scan.held_until)
+                return NotDue(until if until < inf else None, waiting.reason)
+            self.scanner.forget()
+            if not scan.may_be_stale:
+                break
         # 3. Choose what the wake lists, what it counts, and what waits for the next.
-        choice = selection.choose(now, ConsumerStore(self.journal).sensors, most=self.most_signals(row))
-        position = max(row.position, choice.taken[-1]) if choice.left else scan.through
-        return PendingWake(choice, row, position, is_free)
+        most = SUSPECT_BATCH if self._each and row.state.breaker.suspects_loop else 0
+        choice = selection.choose(now, record.store.sensors, most=most)
+        position = max(scan.position, choice.taken[-1]) if choice.left else scan.through
+        return PendingWake(choice, row.id, scan.position, position, is_free, scan.secondhand)
 
-    def most_signals(self, row: ConsumerRow) -> int:
-        """A limit on the next wake that is tighter than its room, or 0."""
-        return 0
+    def _scan(self, row: ConsumerRow, now: float, skip_budget: bool = False) -> Scan:
+        if self._guard:
+            self._guard.follow(row.state.breaker, now)
+        return self.scanner.scan(row, now, skip_budget=skip_budget)
 
-    def spend(self, pending: PendingWake) -> None:
-        """Count a wake against the budget."""
-        if not pending.free:
-            with self.editing() as state:
-                ConsumerStore(self.journal).count_wake(pending.row.id)
-                governor = Governor(self.subscription().governor, state.governor)
-                governor.spend(pending.wake, pending.wake.time, pending.choice.senders)
-                ahead = governor.peek(pending.wake.time)
-                state.held, state.next_at = ("", None) if ahead.open else (ahead.reason, ahead.until)
-
-    def accept(self, pending: PendingWake, outcome: Outcome = Outcome.TOLD) -> None:
-        """Move past a wake. What it listed gets `outcome`, and what it only counted waits in the inbox."""
-        row = pending.row
-        covered = pending.wake.covered
-        counted = [sequence for sequence in pending.sequences if sequence not in covered]
-        passed = [sequence for sequence in pending.choice.left if row.position < sequence <= pending.position]
-        with self.journal.transaction():
-            self.give_receipts(row, covered, outcome)
-            self.give_receipts(row, counted, Outcome.COUNTED if self.role.listens else outcome)
-            self.give_receipts(row, passed, Outcome.AGAIN)
-            self._move(row, pending.position)
-
-    def give_receipts(
-        self, row: ConsumerRow, sequences: Collection[int], outcome: Outcome, detail: str = ""
-    ) -> None:
-        ConsumerStore(self.journal).give_receipts(
-            row.id, sequences, outcome, self.clock.now(), detail, own=True
-        )
-
-    @contextmanager
-    def editing(self) -> Iterator[ConsumerState]:
-        """A transaction in which to change its stored state."""
-        with self.journal.transaction():
-            self.require_lease()
-            row = self.join()
-            yield row.state
-            ConsumerStore(self.journal).update(row.id, state=row.state)
-
-    def raise_notice(
-        self, signal_type: str, summary: str, data: Any, attention: Attention, to: str = ""
-    ) -> None:
-        signal = Signal(signal_type, data, summary, attention=attention, source=f"/consumer/{self.name}")
-        self.journal.signals.append([Envelope(signal, self.scope, to)], self.clock.now())
-
-    def scan(self, row: ConsumerRow, now: float) -> tuple[ConsumerRow, Scan]:
-        """Read and route what is new, and store the holds and skips. The row is returned as it is then."""
-        scan = self.scanner.read(row, self.subscription(), now)
-        is_far_behind = not scan.selection.sequences and scan.through - row.position >= _MAX_PASSED_SIGNALS
-        if scan.unstored or is_far_behind:
-            row = self._store_routes(row, scan)
-        self.scanner.keep(scan)
-        return row, scan
-
-    def rescan(self) -> None:
-        """Have the next look read everything again."""
-        self.scanner.keep(None)
-
-    def wait_for(self, selection: Selection, row: ConsumerRow, now: float) -> NotDue | None:
+    def _wait_for_budget(self, selection: Selection, row: ConsumerRow, now: float) -> NotDue | None:
         """Why these signals start no wake now, or None if they do."""
+        record = self.record
         spent = row.state.governor
         before = spent.wakes, spent.urgent
-        governor = Governor(self.subscription().governor, spent)
-        waiting = selection.wait(governor, now, ConsumerStore(self.journal).sensors)
+        governor = Governor(record.subscription().governor, spent)
+        waiting = selection.wait(governor, now, record.store.sensors)
         throttled = waiting is not None and waiting.throttled
         if throttled or before != (spent.wakes, spent.urgent):  # The clock may have been set back.
-            with self.editing() as state:
+            with record.editing() as state:
                 state.governor = spent
                 if waiting and throttled:
-                    summary = f"{self.name} is throttled: {waiting.reason}; its signals are held"
-                    data = {"consumer": self.name, "until": waiting.until, **governor.usage(now)}
-                    self.raise_notice(THROTTLED, summary, data, Attention.INFORM)
+                    summary = f"{record.name} is throttled: {waiting.reason}; its signals are held"
+                    data = {"consumer": record.name, "until": waiting.until, **governor.usage(now)}
+                    record.raise_notice(THROTTLED, summary, data, Attention.INFORM)
         return waiting
 
-    def store_route(self, row: ConsumerRow, sequences: Collection[int], route: Hold | Skip | None) -> None:
-        """Write the receipts of signals that were held or skipped or, with None, are merely pending."""
-        if route is None:
-            self.give_receipts(row, sequences, Outcome.AGAIN)
-        else:
-            outcome = Outcome.HELD if isinstance(route, Hold) else Outcome.SKIPPED
-            self.give_receipts(row, sequences, outcome, route.reason)
-
-    def _store_routes(self, row: ConsumerRow, scan: Scan) -> ConsumerRow:
-        """Store holds and skips as receipts. That needs the position moved past all that was read."""
-        by_route: dict[Hold | Skip | None, list[int]] = {
-            None: [sequence for sequence in scan.selection.sequences if sequence > row.position]
-        }
-        for sequence, route in scan.unstored.items():
-            by_route.setdefault(route, []).append(sequence)
-        with self.journal.transaction():
-            for route, sequences in by_route.items():
-                self.store_route(row, sequences, route)
-            self._move(row, scan.through)
-        scan.unstored = {}
-        scan.position = scan.through
-        return self.join()
-
-    def _move(self, row: ConsumerRow, position: int) -> None:
-        self.require_lease()
-        ConsumerStore(self.journal).update(row.id, position=position)
-
-    def _note_wait(self, row: ConsumerRow, waiting: NotDue) -> None:
+    def _note_wait(self, row: ConsumerRow, selection: Selection, waiting: NotDue, now: float) -> None:
         """Store why signals wait, for `status` and `why`, which run in other processes."""
+        for stage in self.stages:
+            stage.on_wait(selection.sequences, waiting, now)
         if waiting.reason and (waiting.reason, waiting.until) != (row.state.held, row.state.next_at):
-            with self.editing() as state:
+            with self.record.editing() as state:
                 state.held, state.next_at = waiting.reason, waiting.until
 
-    def require_lease(self) -> None:
-        """Check the lease, so that a node that was frozen cannot move a delivery that it has lost."""
-        if self.role is Role.DELIVERY:
-            self.journal.nodes.require(Work(DELIVERIES, self.scope, self.name))
+    def _charge(self, run: PendingWake) -> None:
+        """Count a wake against the budget."""
+        if not run.skip_budget:
+            with self.record.editing() as state:
+                self.record.store.count_wake(run.consumer)
+                governor = Governor(self.record.subscription().governor, state.governor)
+                governor.spend(run.wake, run.wake.time, run.choice.senders)
+                ahead = governor.peek(run.wake.time)
+                state.held, state.next_at = ("", None) if ahead.open else (ahead.reason, ahead.until)
 
-    def _tell_missed(self, row: ConsumerRow) -> None:
-        with self.journal.transaction():
-            missed = self.join().missed
-            ConsumerStore(self.journal).update(row.id, missed=0)
-            summary = f"{missed} signals left the journal before {self.name} got them"
-            self.raise_notice(OVERTAKEN, summary, {"missed": missed}, Attention.WAKE, to=self.name)
+    def _move_past(self, run: PendingWake, outcome: Outcome) -> None:
+        """What the wake listed gets `outcome`. What a listener's only counted waits in its inbox."""
+        record = self.record
+        covered = run.wake.covered
+        counted = [sequence for sequence in run.sequences if sequence not in covered]
+        left = [sequence for sequence in run.choice.left if run.passed_from < sequence <= run.position]
+        if run.secondhand:
+            record.give_receipts(run.consumer, set(run.sequences) & set(run.secondhand), Outcome.INFORMED)
+        record.give_receipts(run.consumer, covered, outcome)
+        record.give_receipts(run.consumer, counted, Outcome.COUNTED if record.role.listens else outcome)
+        record.give_receipts(run.consumer, left, Outcome.AGAIN)
+        record.move(run.consumer, run.position)
+
+    def _tell_missed(self) -> None:
+        record = self.record
+        with record.journal.transaction():
+            row = self.join()
+            record.store.update(row.id, missed=0)
+            summary = f"{row.missed} signals left the journal before {record.name} got them"
+            record.raise_notice(OVERTAKEN, summary, {"missed": row.missed}, to=record.name)

@@ -9,15 +9,14 @@ from functools import partial
 from typing import Self
 
 from sensorium.config.plan import DeliverySpec, Plan
-from sensorium.consumers.consumer import PendingWake
-from sensorium.consumers.delivery_runs import DeliveryRuns, RunResult
-from sensorium.consumers.echoes import EchoGuard
+from sensorium.consumers.consumer import Consumer
 from sensorium.consumers.loop import ConsumerLoop, finish_loops
-from sensorium.consumers.retrying import RetryingConsumer
+from sensorium.consumers.rules.runs import PendingWake
 from sensorium.consumers.rules.selection import Subscription
 from sensorium.consumers.stages import DeliverySetup
-from sensorium.consumers.subscriptions import delivery_subscription, enlist
-from sensorium.deliveries.contract import Delivery, Undelivered, Unreachable
+from sensorium.consumers.subscriptions import delivery_subscription, enlist, responders_of
+from sensorium.deliveries.contract import Delivery, TimedOut, Undelivered, Unreachable
+from sensorium.incidents.store import IncidentStore
 from sensorium.journal.async_journal import AsyncJournal
 from sensorium.journal.migrations import NewerFormat
 from sensorium.journal.nodes import DELIVERIES, LeaseLost, Work
@@ -61,26 +60,12 @@ class DeliveryRunner:
         self._plan = plan
         self._masker = masker
         self._subscribed = plan(), delivery_subscription(spec, plan(), delivery)
-        journal = async_journal.journal
-        subscription = self._subscription()
-        prompt = subscription.prompt or bool(subscription.prompt_types)
-        guard = (
-            EchoGuard(journal, plan, each=delivery.each, prompt=prompt, ordered=bool(subscription.batch))
-            if delivery.may_echo
-            else None
+        self.is_agent = delivery.starts_agent
+        setup = DeliverySetup(plan, delivery)
+        self.consumer = Consumer(
+            async_journal.journal, async_journal.clock, Role.DELIVERY, self._subscription, setup
         )
-        setup = DeliverySetup(plan, spec, is_agent=delivery.starts_agent)
-        self.consumer = RetryingConsumer(
-            journal,
-            async_journal.clock,
-            Role.DELIVERY,
-            self._subscription,
-            setup,
-            each=delivery.each,
-            guard=guard,
-        )
-        self._runs = DeliveryRuns(self.consumer, setup)
-        self.loop = ConsumerLoop(async_journal, self.consumer, self._runs.look)
+        self.loop = ConsumerLoop(async_journal, self.consumer)
 
     async def serve(self) -> None:
         try:
@@ -93,8 +78,8 @@ class DeliveryRunner:
                 except Exception as error:
                     log.error("delivery %s broke off: %s", self.spec.name, cause := self._explain(error))
                     with suppress(SensoriumError):  # The journal itself may be the cause.
-                        await self._async_journal.call(self.consumer.broke_off, cause)
-                self.consumer.paid = False
+                        await self._async_journal.call(self.consumer.batch.note_crash, cause)
+                self.consumer.first_attempt = False
                 await self._async_journal.clock.sleep(_PAUSE_AFTER_CRASH)
         finally:
             try:
@@ -105,22 +90,22 @@ class DeliveryRunner:
 
     def _open(self) -> None:
         """Prepare to run. An edit may have fixed the cause of a retry's wait."""
-        self._runs.close_interrupted()
-        if self.consumer.join().state.fingerprint != self.spec.fingerprint:
-            with self.consumer.editing() as state:
+        record = self.consumer.record
+        with record.editing() as state:
+            for stage in self.consumer.stages:
+                stage.on_open(record.clock.now())
+            if state.fingerprint != self.spec.fingerprint:
                 state.fingerprint = self.spec.fingerprint
                 state.file = str(self.spec.file)
                 state.retries.wait = 0.0
 
     async def _run(self, run: PendingWake) -> None:
-        clock = self._async_journal.clock
         journal = self._async_journal.journal
         spec = self.spec
         intact = not spec.check_pins or await call(spec.intact)
         if journal.nodes.is_shared:
             work = Work(DELIVERIES, spec.scope, spec.name)
             await self._async_journal.call_with_retry(journal.nodes.require_fresh, work)
-        started = clock.now()
         failure: Undelivered | None = None
         try:
             if not intact:
@@ -130,14 +115,17 @@ class DeliveryRunner:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             output = error.output if isinstance(error, Undelivered) else ""
-            failure = (
-                Unreachable(self._explain(error), error.retry_after, costly=error.costly)
-                if isinstance(error, Unreachable)
-                else Undelivered(self._explain(error))
-            )
+            failure = self._masked_failure(error)
         printed = self._masked(output) if output and isinstance(output, str) else ""
-        result = RunResult(started, clock.now(), printed, failure)
-        await self._async_journal.call_with_retry(self._runs.end_run, run, result)
+        if failure:
+            await self._async_journal.call_with_retry(self.consumer.fail, run, failure, printed)
+        else:
+            await self._async_journal.call_with_retry(self.consumer.succeed, run, output=printed)
+
+    def _masked_failure(self, error: BaseException) -> Undelivered:
+        if isinstance(error, Unreachable):
+            return Unreachable(self._explain(error), error.retry_after, costly=error.costly)
+        return (TimedOut if isinstance(error, TimedOut) else Undelivered)(self._explain(error))
 
     def _subscription(self) -> Subscription:
         if (plan := self._plan()) is not self._subscribed[0]:
@@ -194,8 +182,11 @@ class DeliveryPool:
         waits = (running.runner.loop.waiting for running in self._running.values() if not running.task.done())
         return any(waiting is None or waiting.until is not None for waiting in waits)
 
-    async def apply(self, plan: Plan) -> None:
-        """Follow a new plan. A run in progress goes on to its end, whatever became of its delivery."""
+    async def apply(self, plan: Plan, declared: Plan) -> None:
+        """Follow a new plan. A run in progress goes on to its end, whatever became of its delivery.
+
+        `declared` also has the deliveries whose leases other nodes hold.
+        """
         self._plan = plan
         await self._async_journal.call_with_retry(
             enlist, self._async_journal.journal, plan, self._async_journal.clock.now()
@@ -208,6 +199,13 @@ class DeliveryPool:
         for key, spec in wanted.items():
             if (before := self._running.get(key)) is None or before.stopping or before.task.done():
                 self._start(spec, before)
+        agents = {key for key in wanted if self._running[key].runner.is_agent}
+        journal = self._async_journal.journal
+        await self._async_journal.call_with_retry(
+            IncidentStore(journal).set_responders,
+            responders_of(declared, journal.node, agents),
+            self._async_journal.clock.now(),
+        )
 
     async def stop(self, names: Sequence[tuple[str, str]]) -> None:
         """Start no further run of these, and wait for any that is in progress."""
@@ -227,7 +225,7 @@ class DeliveryPool:
         async def serve() -> None:
             if before:
                 await asyncio.wait([before.task])
-                runner.consumer.paid = before.runner.consumer.paid
+                runner.consumer.first_attempt = before.runner.consumer.first_attempt
             await runner.serve()
 
         task = asyncio.create_task(serve(), name=f"delivery {spec.name}")

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Self
 
 from sensorium.config.plan import View
-from sensorium.consumers.consumer import Consumer, PendingWake
-from sensorium.consumers.conversations import Conversation
+from sensorium.consumers.consumer import Consumer
 from sensorium.consumers.loop import FINISH_TIMEOUT, ConsumerLoop
 from sensorium.consumers.presence import Presence, be_present
+from sensorium.consumers.rules.runs import PendingWake
 from sensorium.consumers.rules.selection import NotDue, Subscription
 from sensorium.journal.async_journal import AsyncJournal
 from sensorium.model.filters import Filter
@@ -42,20 +42,15 @@ class Listener:
         *,
         sensors: Sequence[str] = (),
         prompt: bool = False,
-        consumer_class: type[Consumer] = Consumer,
+        adjust: Callable[[Subscription], Subscription] = lambda subscription: subscription,
     ) -> None:
         def subscription() -> Subscription:
-            return listener_subscription(presence.name, presence.scope, view(), sensors, prompt)
+            return adjust(listener_subscription(presence.name, presence.scope, view(), sensors, prompt))
 
         self.async_journal = async_journal
         self.presence = presence
-        journal = async_journal.journal
-        clock = async_journal.clock
-        self.consumer = (
-            Conversation(journal, clock, subscription)
-            if presence.host
-            else consumer_class(journal, clock, Role.LISTENER, subscription)
-        )
+        role = Role.CONVERSATION if presence.host else Role.LISTENER
+        self.consumer = Consumer(async_journal.journal, async_journal.clock, role, subscription)
         self.loop = ConsumerLoop(async_journal, self.consumer)
         self._stack = ExitStack()
 
@@ -71,10 +66,12 @@ class Listener:
         """Wait for one wake, and send it."""
         await self.loop.repeat(partial(self.take, send, outcome))
 
-    async def take(self, send: Send, outcome: Outcome = Outcome.TOLD, *, free: bool = False) -> NotDue | None:
-        """Send a wake if one is due, else say when to look again. `free` is for a turn that runs anyway."""
+    async def take(
+        self, send: Send, outcome: Outcome = Outcome.TOLD, *, skip_budget: bool = False
+    ) -> NotDue | None:
+        """Send a wake if one is due, else say when to look again. See `Consumer.take`."""
         with self.async_journal.clock.busy():
-            if isinstance(found := await self.loop.poll(free=free), NotDue):
+            if isinstance(found := await self.loop.poll(skip_budget=skip_budget), NotDue):
                 return found
             # A stop that comes between showing a wake and noting it would have it shown again.
             sending = asyncio.create_task(self._send(send, found, outcome))
@@ -90,9 +87,4 @@ class Listener:
 
     async def _send(self, send: Send, pending: PendingWake, outcome: Outcome) -> None:
         await send(pending.wake)
-        await self.async_journal.call_with_retry(self._sent, pending, outcome)
-
-    def _sent(self, pending: PendingWake, outcome: Outcome) -> None:
-        with self.async_journal.journal.transaction():
-            self.consumer.spend(pending)
-            self.consumer.accept(pending, outcome)
+        await self.async_journal.call_with_retry(self.consumer.succeed, pending, outcome)

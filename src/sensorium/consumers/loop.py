@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Generic, TypeVar
+from typing import TypeVar
 
-from sensorium.consumers.consumer import Consumer, PendingWake
+from sensorium.consumers.consumer import Consumer
+from sensorium.consumers.rules.runs import PendingWake
 from sensorium.consumers.rules.selection import NotDue
 from sensorium.journal.async_journal import AsyncJournal
 from sensorium.system.locks import FileLock
 
-C = TypeVar("C", bound=Consumer, covariant=True)
 T = TypeVar("T")
 
 FINISH_TIMEOUT = 3.0
@@ -20,17 +20,10 @@ _MAX_LOCK_WAIT = 0.5
 """A reader may keep its turn for as long as a model call takes, so the others ask less and less often."""
 
 
-class ConsumerLoop(Generic[C]):
+class ConsumerLoop:
     """Drives one consumer from an event loop. Readers under one name, in any process, take turns."""
 
-    def __init__(
-        self,
-        async_journal: AsyncJournal,
-        consumer: C,
-        look: Callable[..., PendingWake | NotDue] | None = None,
-    ) -> None:
-        """`look` stands in for the consumer's own, to do more whenever a wake is due."""
-        self._look = look or consumer.look
+    def __init__(self, async_journal: AsyncJournal, consumer: Consumer) -> None:
         self._async_journal = async_journal
         self.consumer = consumer
         self._news: set[asyncio.Event] = set()
@@ -69,7 +62,7 @@ class ConsumerLoop(Generic[C]):
                 self._news.discard(news)
         return None
 
-    async def poll(self, *, free: bool = False) -> PendingWake | NotDue:
+    async def poll(self, *, skip_budget: bool = False) -> PendingWake | NotDue:
         """Look once. A wake is returned with the consumer's lock held, so `release` must follow."""
         lock = FileLock(self.consumer.lock.path)
         waited = 0.0
@@ -79,7 +72,7 @@ class ConsumerLoop(Generic[C]):
             await asyncio.sleep(pause := min(max(waited / 10, _FIRST_LOCK_WAIT), _MAX_LOCK_WAIT))
             waited += pause
         try:
-            found = await self._async_journal.call_with_retry(self._look, free=free)
+            found = await self._async_journal.call_with_retry(self.consumer.take, skip_budget=skip_budget)
         except BaseException:
             lock.release()
             raise

@@ -40,7 +40,6 @@ TABLES = (
         parent="id",
         sequences=(
             "state.first.*",
-            "state.interrupted.*",
             "state.retries.suspect",
             "state.breaker.head",
             "state.breaker.ended_head",
@@ -50,7 +49,7 @@ TABLES = (
         positions=("start", "position", "state.left_at"),
         other_numbers=(
             *("missed", "wakes", "state.governor", "state.next_at"),
-            *(f"state.retries.{name}" for name in ("outages", "streak", "portion", "failures", "times")),
+            *(f"state.retries.{name}" for name in ("outages", "streak", "portion", "failures", "spent")),
             *(f"state.breaker.suspects.*.{name}" for name in ("runs", "holds", "cleared")),
         ),
         changes=_owner,
@@ -60,13 +59,7 @@ TABLES = (
         "consumer_runs",
         ("consumer", "number"),
         parent="consumer",
-        sequences=(
-            "first_signal",
-            "last_signal",
-            "record.first_signal",
-            "record.last_signal",
-            "record.signals.*",
-        ),
+        sequences=("record.signals.*",),
         other_numbers=("number", "record.number", "record.count", "record.ended"),
     ),
     Table(

@@ -1,4 +1,4 @@
-"""The record of each run of a delivery, and of each turn of a conversation that took a wake."""
+"""The record of each run of a delivery."""
 
 import json
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ class RunStatus(StrEnum):
 
 @dataclass(frozen=True)
 class ConsumerRun:
-    """One run of a delivery or one turn of a conversation. Secrets are masked in its text."""
+    """One run of a delivery. Secrets are masked in its text."""
 
     started: float
     number: int = 0
@@ -36,33 +36,12 @@ class ConsumerRun:
     """The sequences of the first signals that it listed."""
     count: int = 0
     """How many signals it listed or counted."""
-    first_signal: int = 0
-    last_signal: int = 0
-    timeout: float = 0.0
-    """Its delivery's own limit on a run, if it has one."""
-    is_agent: bool = False
-    """Its delivery starts an agent."""
-    exclusive: bool = False
-    """It is an agent's, and other agents keep away from its incidents while it runs."""
-    escalates: bool = False
-    """Its delivery has `after`, so it does not count as taking its incidents."""
     output: str = ""
     error: str = ""
 
     @classmethod
-    def on_signals(
-        cls, listed: Sequence[int], taken: Sequence[int], started: float, **rest: Any
-    ) -> "ConsumerRun":
-        named = list(listed[:MAX_SIGNALS_NAMED])
-        return cls(
-            started, signals=named, count=len(taken), first_signal=min(taken), last_signal=max(taken), **rest
-        )
-
-    def covers(self, sequence: int) -> bool:
-        """Whether it may have held this signal. The consumer's receipt says whether any run did."""
-        if self.count <= len(self.signals):
-            return sequence in self.signals
-        return self.first_signal <= sequence <= self.last_signal
+    def on_signals(cls, listed: Sequence[int], count: int, started: float, **rest: Any) -> "ConsumerRun":
+        return cls(started, signals=list(listed[:MAX_SIGNALS_NAMED]), count=count, **rest)
 
 
 class RunStore:
@@ -77,9 +56,8 @@ class RunStore:
         ((last,),) = execute("SELECT max(number) FROM consumer_runs WHERE consumer = ?", (consumer,))
         run = replace(run, number=(last or 0) + 1)
         execute(
-            "INSERT INTO consumer_runs (consumer, number, ended, first_signal, last_signal, record) "
-            "VALUES (?, ?, ?, ?, ?, ?)",
-            (consumer, run.number, run.ended, run.first_signal, run.last_signal, encode(vars(run))),
+            "INSERT INTO consumer_runs (consumer, number, ended, record) VALUES (?, ?, ?, ?)",
+            (consumer, run.number, run.ended, encode(vars(run))),
         )
         if run.number > RUNS_PER_CONSUMER:
             oldest = run.number - RUNS_PER_CONSUMER
@@ -98,22 +76,9 @@ class RunStore:
     def unfinished(self, consumer: int) -> list[ConsumerRun]:
         return self._select("consumer = ? AND ended IS NULL", (consumer,))
 
-    def end_turns_before(self, oldest: float) -> None:
-        """End the turns that began before this time, since not every host reports every end."""
-        query = "SELECT DISTINCT consumer FROM consumer_runs WHERE ended IS NULL AND consumer IN "
-        conversations = "(SELECT id FROM consumers WHERE role = 'conversation')"
-        for (consumer,) in self._database.execute(query + conversations):
-            if all(run.started < oldest for run in self.unfinished(consumer)):
-                self.finish(consumer, RunStatus.INTERRUPTED, oldest)
-
     def newest(self, consumer: int, limit: int) -> list[ConsumerRun]:
         """A consumer's last runs, oldest first."""
         return self._select(f"consumer = ? ORDER BY number DESC LIMIT {limit:d}", (consumer,))[::-1]
-
-    def overlapping(self, consumer: int, first: int, last: int) -> list[ConsumerRun]:
-        """The runs that may have held a signal in this range, newest first."""
-        test = "consumer = ? AND last_signal >= ? AND first_signal <= ? ORDER BY number DESC"
-        return self._select(test, (consumer, first, last))
 
     def _select(self, condition: str, values: Sequence[Any]) -> list[ConsumerRun]:
         rows = self._database.execute(f"SELECT record FROM consumer_runs WHERE {condition}", values)

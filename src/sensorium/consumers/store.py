@@ -5,11 +5,12 @@ Each node has consumers of its own, except that a delivery is one consumer howev
 """
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from sensorium.consumers.rules.routing import MAX_HOLD_SECONDS, Hold
 from sensorium.consumers.rules.state import ConsumerState
 from sensorium.journal import Journal
 from sensorium.journal.database import CONTROL_VERSION, SHARED, Database, count_up, marks, next_id
@@ -192,10 +193,44 @@ class ConsumerStore:
                 [(sequence, *rest) for sequence in set(sequences)],
             )
 
-    def holds(self, consumer: int) -> dict[int, str]:
-        """The reason for each signal that this consumer holds, by sequence."""
-        query = f"SELECT r.sequence, r.detail {_OPEN} AND r.consumer = ? AND r.outcome = ?"
-        return dict(self._database.execute(query, (consumer, Outcome.HELD.value)))
+    def hold(self, consumer: int, holds: Mapping[int, Hold], now: float) -> None:
+        """Write the receipts of signals that routing stages keep back."""
+        self._database.execute_many(
+            "INSERT INTO receipts (sequence, consumer, outcome, time, detail, open, due_at, stage) "
+            "VALUES (?, ?, ?, ?, ?, 1, ?, ?) ON CONFLICT (sequence, consumer) "
+            "DO UPDATE SET outcome = excluded.outcome, time = excluded.time, detail = excluded.detail, "
+            "due_at = excluded.due_at, stage = excluded.stage "
+            f"WHERE receipts.outcome IN ({_BECOMES[Outcome.HELD]})",
+            [
+                (at, consumer, Outcome.HELD.value, now, each.reason, each.until, each.stage)
+                for at, each in holds.items()
+            ],
+        )
+
+    def holds_to_review(self, consumer: int, now: float, unchanged: Sequence[str]) -> dict[int, Hold]:
+        """By sequence, the holds whose time is up, and those of stages other than the `unchanged` ones."""
+        query = f"SELECT r.sequence, r.detail, r.due_at, r.stage {_OPEN} AND r.consumer = ? AND {_IS_HELD}"
+        # A time beyond the longest hold is from before the clock was set back.
+        tests = (
+            f" AND (r.due_at <= ? OR r.due_at > ? OR r.stage NOT IN ({marks(unchanged)}))"
+            if unchanged
+            else ""
+        )
+        values = (now, now + MAX_HOLD_SECONDS, *unchanged) if unchanged else ()
+        return {at: Hold(*hold) for at, *hold in self._database.execute(query + tests, (consumer, *values))}
+
+    def next_hold_due(self, consumer: int) -> float | None:
+        query = f"SELECT r.due_at {_OPEN} AND r.consumer = ? AND {_IS_HELD} AND r.due_at IS NOT NULL"
+        return next(
+            (due for (due,) in self._database.execute(f"{query} ORDER BY 1 LIMIT 1", (consumer,))), None
+        )
+
+    def envelopes(self, sequences: Iterable[int]) -> Iterator[Envelope]:
+        """These signals in order, read a page at a time."""
+        ordered = sorted(sequences)
+        for page in (ordered[at : at + PAGE] for at in range(0, len(ordered), PAGE)):
+            query = f"SELECT {COLUMNS} FROM signals WHERE sequence IN ({marks(page)}) ORDER BY sequence"
+            yield from (envelope_of(row, self._node) for row in self._database.execute(query, page))
 
     def any_urgent(self, after: int, through: int) -> bool:
         query = "SELECT 1 FROM signals WHERE sequence > ? AND sequence <= ? AND attention = ? LIMIT 1"
@@ -259,4 +294,5 @@ _HEARD = (
     "FROM receipts r JOIN consumers c ON c.id = r.consumer "
     "WHERE c.role IN ('listener', 'conversation') AND r.outcome IN ('told', 'informed', 'counted')"
 )
+_IS_HELD = f"r.outcome = '{Outcome.HELD}'"
 _OPEN = "FROM receipts r JOIN signals s ON s.sequence = r.sequence WHERE r.open = 1 AND s.cancelled = 0"

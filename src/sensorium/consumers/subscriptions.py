@@ -1,12 +1,14 @@
 """What each delivery of a plan gets, and from when it is owed signals."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from sensorium.config.plan import Approval, DeliverySpec, Plan
-from sensorium.consumers.retrying import BATCH
+from sensorium.consumers.batch import BATCH
 from sensorium.consumers.rules.selection import Room, Subscription
 from sensorium.consumers.store import ConsumerRow, ConsumerStore
 from sensorium.deliveries.contract import Delivery
+from sensorium.incidents.rules.responders import Responder
 from sensorium.journal import Journal
 from sensorium.model.filters import Filter
 from sensorium.model.receipts import Role
@@ -51,6 +53,15 @@ def delivery_subscription(spec: DeliverySpec, plan: Plan, delivery: Delivery) ->
         gather=0.0 if is_digest else delivery.gather,
         acts=True,
     )
+
+
+def responders_of(plan: Plan, node: str, agents: Collection[tuple[str, str]]) -> list[Responder]:
+    """The plan's deliveries as incidents know them. `agents` are those known to start an agent."""
+    return [
+        Responder(delivery_filter(spec, plan), node, spec.config.fallback, spec.config.after, key in agents)
+        for key, spec in plan.deliveries.items()
+        if spec.config.enabled and spec.approval is not Approval.REFUSED
+    ]
 
 
 def enlist(journal: Journal, plan: Plan, now: float) -> None:

@@ -15,9 +15,10 @@ from sensorium.config.layers import entry_name
 from sensorium.config.plan import Approval, Plan, Problem, Spec
 from sensorium.config.trust import Trusts
 from sensorium.daemon.plan_snapshot import PLAN_SNAPSHOT, snapshot_of
+from sensorium.incidents.store import IncidentStore
 from sensorium.journal import Journal
 from sensorium.journal.async_journal import AsyncJournal
-from sensorium.journal.database import CONTROL_VERSION, JournalUnavailable, count_up
+from sensorium.journal.database import JournalUnavailable
 from sensorium.model.records import load_record
 from sensorium.model.signals import CONFIG_PROBLEM, Attention, Signal
 from sensorium.model.text import Masker
@@ -207,8 +208,7 @@ class ProblemNotices:
             stored = [load_record(_Notice, each) for each in journal.get_meta(_NOTICES) or ()]
             active = [notice for notice in stored if not _has_ended(notice, plan, current)]
             if sequences := {each.sequence for each in stored} - {0, *(each.sequence for each in active)}:
-                journal.signals.cancel(sorted(sequences))
-                count_up(journal.database, CONTROL_VERSION)  # Consumers keep what they have read until then.
+                IncidentStore(journal).withdraw(sorted(sequences), self._async_journal.clock.now())
             yield active
             if active != stored:
                 journal.set_meta(

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
-from sensorium.deliveries.contract import Delivery, Undelivered, Unreachable, as_prompt
+from sensorium.deliveries.contract import Delivery, TimedOut, Undelivered, Unreachable, as_prompt
 from sensorium.model.errors import BadInput
 from sensorium.model.settings import Duration
 from sensorium.model.signals import Signal
@@ -122,7 +122,7 @@ class Command(Delivery):
         # Agent hosts say on stdout why they failed.
         if output and not done.stderr.strip():
             reason += f": {end_of(printed, 300, secrets)}"
-        failure = Undelivered(reason)
+        failure = (TimedOut if done.timed_out and self.starts_agent else Undelivered)(reason)
         if done.problem and done.status == NOT_STARTED:
             failure = Unreachable(reason)
         elif not done.problem and done.status in _NOT_NOW:

@@ -13,24 +13,24 @@ from typing import Any, Protocol
 
 from pydantic import ValidationError
 
-from sensorium.consumers.consumer import PendingWake
+from sensorium.consumers.batch import BATCH
+from sensorium.consumers.consumer import Consumer
 from sensorium.consumers.loop import ConsumerLoop
-from sensorium.consumers.retrying import BATCH, RetryingConsumer
 from sensorium.consumers.rules.chains import Chains, Link
-from sensorium.consumers.rules.routing import is_notice
+from sensorium.consumers.rules.runs import PendingWake
 from sensorium.consumers.rules.selection import Subscription
 from sensorium.deliveries.contract import Undelivered
 from sensorium.embedded.agents import Agent, routes_of, state_model, unstorable
 from sensorium.embedded.emitting import FactWriter
+from sensorium.embedded.running import RunningSensors
 from sensorium.journal.async_journal import AsyncJournal
 from sensorium.model.errors import SensoriumError, explained
-from sensorium.model.filters import Filter
+from sensorium.model.filters import Filter, is_notice
 from sensorium.model.governor_settings import GovernorSettings
 from sensorium.model.receipts import Outcome, Role
 from sensorium.model.signals import FAILED, Signal
 from sensorium.model.text import Masker
 from sensorium.sensing.instance import SensorInstance
-from sensorium.sensing.pool import RunnerPool
 from sensorium.sensors.contract import Sensor
 from sensorium.system.threads import call
 
@@ -53,7 +53,7 @@ class AgentServices:
     """What the agents of one runtime share."""
 
     async_journal: AsyncJournal
-    sensing: RunnerPool
+    sensing: RunningSensors
     emitting: FactWriter
     make_instance: MakeInstance
     masker: Masker
@@ -110,8 +110,12 @@ class Attachment:
         types = tuple(sorted({route.pattern.text for route in self._routes}))
         subscription = Subscription(Filter(name, types=types), governor, BATCH, prompt=True)
         async_journal = self._async_journal = services.async_journal
-        self._consumer = RetryingConsumer(
-            async_journal.journal, async_journal.clock, Role.AGENT, lambda: subscription, waits=(1.0, 5.0)
+        self._consumer = Consumer(
+            async_journal.journal,
+            async_journal.clock,
+            Role.AGENT,
+            lambda: subscription,
+            retry_waits=(1.0, 5.0),
         )
         self.loop = ConsumerLoop(async_journal, self._consumer)
         self._stored = ""
@@ -137,7 +141,7 @@ class Attachment:
         try:
             await self._handle(run)
         except Undelivered as failure:
-            await self._async_journal.call_with_retry(self._consumer.failed, run, failure)
+            await self._async_journal.call_with_retry(self._consumer.fail, run, failure)
 
     async def _handle(self, run: PendingWake) -> None:
         (signal,) = run.wake.signals
@@ -183,17 +187,17 @@ class Attachment:
     def _commit(self, state: str, signals: list[Signal], link: Link, run: PendingWake | None) -> None:
         with self._async_journal.journal.transaction():
             if state != self._stored:
-                with self._consumer.editing() as saved:
+                with self._consumer.record.editing() as saved:
                     saved.agent = state
             stored = [signal.sequence for signal in self._services.emitting.store(signals) if signal]
             if run:
-                self._consumer.succeeded(run)
+                self._consumer.succeed(run)
         self._services.chains.extend(link, stored)
 
     def _break_chain(self, run: PendingWake, link: Link) -> None:
         error = f"agents went on answering each other's signals, past longest_chain={self._longest_chain}"
         if link.chain.noticed:
-            self._consumer.give_receipts(run.row, run.sequences, Outcome.PARKED, error)
+            self._consumer.record.give_receipts(run.consumer, run.sequences, Outcome.PARKED, error)
         else:
             self._give_up(run, link, error)
             link.chain.noticed = True
@@ -202,7 +206,7 @@ class Attachment:
         signals = self._async_journal.journal.signals
         with self._async_journal.journal.transaction():
             before = signals.head()
-            self._consumer.park(run, error)
+            self._consumer.batch.park(run, error)
             notices = range(before + 1, signals.head() + 1)
         # An answer to the notice must not start the chain afresh.
         self._services.chains.extend(link, notices)

@@ -6,13 +6,13 @@ from contextlib import AsyncExitStack, closing
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 from sensorium.config.checking import checked
 from sensorium.config.grants import Grants
 from sensorium.config.stores import open_store
+from sensorium.consumers.batch import send_again
 from sensorium.consumers.loop import finish_loops
-from sensorium.consumers.retrying import send_again
 from sensorium.consumers.rules.chains import MAX_CHAIN_LENGTH
 from sensorium.consumers.store import ConsumerStore
 from sensorium.embedded.added import AddedSensors
@@ -37,7 +37,6 @@ from sensorium.model.signals import Signal
 from sensorium.model.wakes import Wake
 from sensorium.sensing.instance import SensorInstance
 from sensorium.sensing.plans import MemoryPlans
-from sensorium.sensing.pool import RunnerPool
 from sensorium.sensing.store import SensorStore
 from sensorium.sensors.contract import Sensor
 from sensorium.system.clock import Clock
@@ -99,7 +98,7 @@ class Runtime:
             stack.push_async_callback(self._added.close)
             masker = self._secrets.masker
             emitting = FactWriter(journal, self.clock, masker, self._rules)
-            sensing = cast(RunnerPool, running)  # Agents use only `runners`, `start` and `stop`.
+            sensing = running  # Agents use only `runners`, `start` and `stop`.
             self._services = AgentServices(async_journal, sensing, emitting, self._instance, masker)
             head = await async_journal.call_with_retry(journal.signals.head)
             self._streams = Streams(async_journal, shutdown, head)

@@ -6,9 +6,9 @@ from itertools import islice
 from typing import Any, TypeVar
 from weakref import WeakSet
 
-from sensorium.consumers.consumer import Consumer, PendingWake
+from sensorium.consumers.batch import BATCH
+from sensorium.consumers.consumer import Consumer
 from sensorium.consumers.loop import ConsumerLoop
-from sensorium.consumers.retrying import BATCH, RetryingConsumer
 from sensorium.consumers.rules.selection import Subscription
 from sensorium.consumers.store import ConsumerStore
 from sensorium.embedded.ending import Closed, ShutdownState
@@ -42,7 +42,7 @@ class Streams:
         subscription = Subscription(wanted, None, BATCH, prompt=True)
         journal = self._async_journal.journal
         clock = self._async_journal.clock
-        return self._kept(self._named(RetryingConsumer(journal, clock, Role.AGENT, lambda: subscription)))
+        return self._kept(self._named(Consumer(journal, clock, Role.AGENT, lambda: subscription)))
 
     def wakes(
         self, patterns: tuple[str, ...], name: str | None, governor: GovernorSettings | None
@@ -114,44 +114,40 @@ class Streams:
                 if after == head:
                     await news.wait()
 
-    async def _named(self, consumer: RetryingConsumer) -> AsyncGenerator[Signal, None]:
+    async def _named(self, consumer: Consumer) -> AsyncGenerator[Signal, None]:
         loop = ConsumerLoop(self._async_journal, consumer)
-        consumer.paid = True  # The reader's own loop decides what a signal costs.
+        consumer.first_attempt = True  # The reader's own loop decides what a signal costs.
         try:
             with suppress(Closed):
                 await self._guard(self._async_journal.call_with_retry(self._join, consumer))
                 while pending := await self._guard(loop.next_wake()):
                     yield pending.wake.signals[0]
-                    await self._guard(self._async_journal.call_with_retry(consumer.succeeded, pending))
+                    await self._guard(self._async_journal.call_with_retry(consumer.succeed, pending))
                     loop.release()
         finally:
             loop.release()
 
-    def _join(self, consumer: RetryingConsumer) -> None:
+    def _join(self, consumer: Consumer) -> None:
         """A new name starts where the runtime was entered, as an unnamed stream does."""
         journal = self._async_journal.journal
         with journal.transaction():
-            if not ConsumerStore(journal).get(consumer.role, consumer.scope, consumer.name):
+            if not ConsumerStore(journal).get(Role.AGENT, *consumer.record.key):
                 ConsumerStore(journal).update(consumer.join().id, position=self._start, start=self._start)
 
     async def _wakes(self, consumer: Consumer, *, durable: bool) -> AsyncGenerator[Wake, None]:
         async_journal = self._async_journal
         loop = ConsumerLoop(async_journal, consumer)
 
-        def count(pending: PendingWake) -> None:
-            """What a wake only counts is in the inbox by the time that the reader has the wake."""
-            with async_journal.journal.transaction():
-                consumer.spend(pending)
-                consumer.accept(pending, Outcome.AGAIN if durable else Outcome.TOLD)
-
         try:
             with suppress(Closed):
                 while pending := await self._guard(loop.next_wake()):
-                    await self._guard(async_journal.call_with_retry(count, pending))
+                    # What a wake only counts is in the inbox by the time that the reader has the wake.
+                    outcome = Outcome.AGAIN if durable else Outcome.TOLD
+                    await self._guard(async_journal.call_with_retry(consumer.succeed, pending, outcome))
                     if durable:
                         yield pending.wake
-                        told = pending.row, pending.wake.covered, Outcome.TOLD
-                        await self._guard(async_journal.call_with_retry(consumer.give_receipts, *told))
+                        told = pending.consumer, pending.wake.covered, Outcome.TOLD
+                        await self._guard(async_journal.call_with_retry(consumer.record.give_receipts, *told))
                     loop.release()
                     if not durable:
                         yield pending.wake

@@ -7,7 +7,7 @@ conversation's if it was made while one of its tools that can write was running.
 from collections import deque
 from collections.abc import Callable, Hashable
 
-from sensorium.consumers.rules.routing import Route, Skip, Stage
+from sensorium.consumers.rules.routing import Route, RoutingStage, Skip
 from sensorium.hosts.contract import Host
 from sensorium.hosts.report import Report
 from sensorium.model.filters import BUILT_IN, Envelope
@@ -17,7 +17,7 @@ _HOOK_START_SECONDS = 1.0
 """How long after a tool's end its hook may take to read the clock."""
 
 
-class OwnActions(Stage):
+class OwnActions(RoutingStage):
     """The routing stage that skips the built-in sensors' signals about one conversation's own tool calls."""
 
     def __init__(self, host: Host, host_pid: Callable[[], int]) -> None:
@@ -35,7 +35,7 @@ class OwnActions(Stage):
             self._tool_calls.append((began, report.time))
         self._last_event_in_turn = report.time if report.moment in ("prompt", "tool") else None
 
-    def version(self, now: float) -> Hashable:
+    def version(self, now: float, skip_budget: bool) -> Hashable:
         return self._tool_calls[-1] if self._tool_calls else None
 
     def route(self, envelope: Envelope, now: float) -> Route:

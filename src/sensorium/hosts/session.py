@@ -73,8 +73,6 @@ class SessionRecord:
     """Wakes that were sent since the last sign that any arrives."""
     cwd: str = ""
     """The working folder of its latest event."""
-    release: str = ""
-    """The version of Sensorium that it last heard from. 0.1.0 stored none."""
 
 
 class HostSession:
@@ -94,10 +92,9 @@ class HostSession:
         self._async_journal = async_journal
         self._clock = async_journal.clock
         self._listener = Listener(async_journal, Presence(record.name, record.scope, host=host.name), view)
-        assert isinstance(self._listener.consumer, Conversation)
-        self._conversation = self._listener.consumer
+        self._conversation = Conversation(self._listener.consumer)
         self.own_actions = OwnActions(host, lambda: record.pid)
-        self._conversation.stages.insert(0, self.own_actions)
+        self._listener.consumer.stages.insert(0, self.own_actions)
         self._presence: tuple[Presence | None, ExitStack] = None, ExitStack()
         self._has_relay = False
         self._taking = asyncio.Lock()
@@ -165,7 +162,7 @@ class HostSession:
         except TimeoutError:
             return
         if self.host.takes_context(report):
-            await self._take(send, Outcome.TOLD, free=True)
+            await self._take(send, Outcome.TOLD, skip_budget=True)
             return
         may_continue = report.moment == "stop" and self.host.block_decision and not self._is_wakeable()
         if may_continue and await self._take(send, Outcome.TOLD) is None:
@@ -249,10 +246,10 @@ class HostSession:
             return 0
         return None if waiting.until is None else waiting.until - self._clock.now()
 
-    async def _take(self, send: Send, outcome: Outcome, *, free: bool = False) -> NotDue | None:
+    async def _take(self, send: Send, outcome: Outcome, *, skip_budget: bool = False) -> NotDue | None:
         try:
             async with self._taking:
-                waiting = await self._listener.take(send, outcome, free=free)
+                waiting = await self._listener.take(send, outcome, skip_budget=skip_budget)
         finally:
             if outcome is Outcome.TOLD:
                 self._state_changed()

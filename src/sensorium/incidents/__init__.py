@@ -1,1 +1,1 @@
-"""Incidents in the journal: their tables, and the code that keeps them in step with the signals."""
+"""Incidents: each problem from its first signal to its end, and who is told of it."""

@@ -1,36 +1,27 @@
-"""The task that keeps incidents current between signals: it polls causes and tells of ends."""
+"""The task that keeps incidents current between signals: it polls causes, and raises what comes due."""
 
 import asyncio
 import math
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from sensorium.incidents.escalations import (
-    close_escalations,
-    end_settled,
-    sensors_with_open_escalations,
-    tell_unwatched,
-)
-from sensorium.incidents.recording import IncidentStore
-from sensorium.incidents.rules.tracking import MAX_CAUSE_WAIT_SECONDS
-from sensorium.incidents.suppressing import Agenda, Dependant, Key, Suppressor
-from sensorium.incidents.tables import INCIDENTS_VERSION
+from sensorium.incidents.rules.suppression import MAX_CAUSE_WAIT_SECONDS
+from sensorium.incidents.store import IncidentStore
+from sensorium.incidents.suppressor import Agenda, Dependant, Key, Situation, Suppressor
+from sensorium.incidents.table import INCIDENTS_VERSION
 from sensorium.journal.async_journal import AsyncJournal
-from sensorium.model.durations import HOUR
 from sensorium.model.pace import PaceSettings
 from sensorium.sensing.pool import RunnerPool
 from sensorium.sensing.runner import Runner
+from sensorium.sensing.store import SensorStore
 from sensorium.sensors.contract import PollingSensor, Sensor
 from sensorium.system.clock import EARLY
 
 if TYPE_CHECKING:
     from sensorium.config.plan import Plan
 
-_ESCALATION_CHECK_SECONDS = 30.0
-"""How often to look whether an escalated change or fact has been resolved, which no signal reports."""
-_MAX_EDIT_SECONDS = 60.0
-"""A sensor that is out of the config for longer than this counts as removed."""
 _MIN_POLL_GAP_SECONDS = 5.0
 """However many signals its dependants raise, a cause is polled out of turn no more often than this."""
 
@@ -52,19 +43,27 @@ class IncidentKeeper:
         self._clock = async_journal.clock
         self._pool = pool
         self._suppressor = Suppressor(async_journal.journal)
-        self._dependants: Mapping[Key, Dependant] | None = None
+        self._plan: Plan | None = None
+        self._dependants: Mapping[Key, Dependant] = {}
+        self._config_changed = False
         self._news = asyncio.Event()
         self._seen_version: int | None = None
         self._polls: dict[tuple[str, Key], asyncio.Task[None]] = {}
         self._rechecked: set[Key] = set()
-        self._sweep_at = 0.0
-        self._plan: Plan | None = None
-        self._missing_since: dict[Key, float] = {}
+        self._last_pass = math.inf
+        self._next_due = math.inf
 
-    def follow(self, dependants: Mapping[Key, Dependant], plan: "Plan | None" = None) -> None:
-        self._dependants = dependants
+    def follow(self, plan: "Plan", *, is_complete: bool) -> None:
+        """A plan `is_complete` if a sensor that it lacks was removed, rather than not started yet."""
         self._plan = plan
+        self._dependants = dependants_of(plan)
+        self._config_changed |= is_complete
         self._look_again()
+
+    @property
+    def has_work(self) -> bool:
+        """Whether an incident has something due later, such as its escalation."""
+        return self._next_due < math.inf
 
     async def run(self) -> None:
         until = math.inf
@@ -86,37 +85,30 @@ class IncidentKeeper:
         call = self._async_journal.call_with_retry
         now = self._clock.now() + EARLY
         version = (await call(self._async_journal.journal.counters))[INCIDENTS_VERSION]
-        if self._dependants is None or (version == self._seen_version and now < until):
+        if (plan := self._plan) is None or (version == self._seen_version and self._last_pass <= now < until):
             return until
         self._seen_version = version
         rechecked, self._rechecked = self._rechecked, set()
+        config_changed, self._config_changed = self._config_changed, False
         running = {key for key, runner in self._pool.runners.items() if not runner.task.done()}
-        agenda = await call(self._suppressor.advance, self._dependants, running, rechecked, now)
+        situation = Situation(self._dependants, partial(_watches, plan, now), running, rechecked)
+        agenda = await call(self._suppressor.advance, situation, now, config_changed=config_changed)
         self._start_polls(agenda)
-        journal = self._async_journal.journal
-        if not now < self._sweep_at <= now + HOUR:
-            self._sweep_at = now + HOUR
-            await call(end_settled, journal, now)
-        recheck_at = (
-            now + _ESCALATION_CHECK_SECONDS if await call(close_escalations, journal, now) else math.inf
-        )
-        return min(agenda.until, recheck_at, self._sweep_at, await self._follow_removals(now))
+        self._next_due = await call(self._raise_what_is_due, now)
+        self._last_pass = now
+        return min(agenda.until, self._next_due)
 
-    async def _follow_removals(self, now: float) -> float:
-        """Tell of escalated incidents whose sensors have left the config. Return when to look again."""
-        if not (plan := self._plan):
-            return math.inf
-        call = self._async_journal.call_with_retry
+    def _raise_what_is_due(self, now: float) -> float:
+        """Return when something is next due."""
         journal = self._async_journal.journal
-        self._missing_since = {
-            key: min(self._missing_since.get(key, now), now)
-            for key in await call(sensors_with_open_escalations, journal)
-            if key[0] in plan.views and not (key in plan.sensors or plan.watches(*key))
-        }
-        due = {key: since + _MAX_EDIT_SECONDS for key, since in self._missing_since.items()}
-        if removed := {key for key, time in due.items() if time <= now}:
-            await call(tell_unwatched, journal, removed, now)
-        return min((time for time in due.values() if time > now), default=math.inf)
+        incidents = IncidentStore(journal)
+        # After a start, or when the clock was set back, stored times may lie far ahead. A step mends them.
+        everything = now < self._last_pass
+        if (due := incidents.next_due()) is not None and (everything or due <= now):
+            SensorStore(journal).try_merge_spool()  # A change that the gate only counted may still be there.
+            incidents.advance(now, everything=everything)
+            due = incidents.next_due()
+        return math.inf if due is None else due
 
     def _start_polls(self, agenda: Agenda) -> None:
         for key, request in agenda.cause_polls.items():
@@ -138,15 +130,9 @@ class IncidentKeeper:
             task.add_done_callback(on_done)
 
     async def _poll_cause(self, runner: Runner, sensor: int, wanted: int) -> None:
-        journal = self._async_journal.journal
-
-        def note_polled() -> None:
-            with journal.announced():
-                IncidentStore(journal).note_polled(sensor, wanted)
-
         with self._clock.busy():
             await _poll(runner)
-            await self._async_journal.call_with_retry(note_polled)
+            await self._async_journal.call_with_retry(self._suppressor.note_polled, sensor, wanted)
         await self._clock.sleep(_MIN_POLL_GAP_SECONDS)
 
     async def _recheck(self, key: Key) -> None:
@@ -158,6 +144,11 @@ class IncidentKeeper:
     def _look_again(self) -> None:
         self._seen_version = None
         self._news.set()
+
+
+def _watches(plan: "Plan", now: float, scope: str, name: str) -> bool:
+    spec = plan.sensors.get((scope, name))
+    return plan.watches(scope, name) and not (spec and spec.expires and spec.expires <= now)
 
 
 async def _poll(runner: Runner) -> None:

@@ -1,14 +1,31 @@
 """How incidents' rows move into a shared journal. An incident's id is the sequence of its first signal."""
 
-from sensorium.journal.moving import Table
+import json
+
+from sensorium.incidents.rules.incident import Incident
+from sensorium.journal.moving import Fields, Move, Table
+from sensorium.journal.signals import encode
+
+
+def _moved_incident(move: Move, row: Fields) -> Fields:
+    """Its signals now come from the target's node, and its record names its sensor too."""
+    incident = Incident.from_json(json.loads(row["record"]))
+    incident.sensor = move.new_id(incident.sensor)
+    incident.origin = incident.origin._replace(node=move.target.node)
+    return {"node": move.target.node, "record": encode(incident.to_json())}
+
 
 TABLES = (
     Table(
         "incidents",
         ("id",),
         parent="sensor",
-        sequences=("id", "record.id", "record.latest", "record.announced"),
-        other_numbers=("record.ended",),
+        changes=_moved_incident,
+        sequences=(
+            *("id", "cause", "record.id", "record.latest", "record.cause"),
+            *("record.attempts.*.through", "record.escalations.*.signal"),
+        ),
+        other_numbers=("listed", "working", "muted", "record.runs", "record.sensor", "record.since"),
     ),
     Table(
         "signal_routes",
@@ -25,12 +42,4 @@ TABLES = (
         other_numbers=("record.muted_until", "record.recheck_at"),
     ),
     Table("poll_requests", ("sensor",), parent="sensor", sequences=("wanted", "done")),
-    Table(
-        "escalations",
-        ("consumer", "incident"),
-        parent="consumer",
-        merges=True,
-        sequences=("incident",),
-        other_numbers=("closed", "ends_when_taken"),
-    ),
 )

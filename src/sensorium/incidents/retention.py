@@ -1,19 +1,31 @@
-"""What retention needs to know of the incident tables, besides `IncidentStore.forget_signals`."""
+"""What retention needs to know of the incident tables."""
 
-from sensorium.incidents.tables import DEAD_ROUTES
-from sensorium.journal.database import Database
+from collections.abc import Sequence
+
+from sensorium.incidents.rules.incident import Kind
+from sensorium.incidents.rules.suppression import Visibility
+from sensorium.journal.database import Database, marks
+
+_WITHHELD = ", ".join(f"'{each}'" for each in Visibility if each is not Visibility.PASS and not each.waits)
 
 GOES_TO_NOBODY = (
-    f"EXISTS (SELECT 1 FROM signal_routes t WHERE t.sequence = s.sequence AND t.route IN ({DEAD_ROUTES}))"
+    f"EXISTS (SELECT 1 FROM signal_routes t WHERE t.sequence = s.sequence AND t.route IN ({_WITHHELD}))"
 )
 """As SQL, that the signal `s` was muted or counted under a cause."""
 
 
+def delete_marks(database: Database, sequences: Sequence[int]) -> None:
+    """Delete up to a page of signals' marks, and each incident that has none left, unless it is still so."""
+    query = f"DELETE FROM signal_routes WHERE sequence IN ({marks(sequences)}) RETURNING incident"
+    if ids := list({incident for (incident,) in database.execute(query, sequences) if incident}):
+        database.execute(
+            f"DELETE FROM incidents WHERE id IN ({marks(ids)}) AND due_at IS NULL "
+            "AND (kind IN (?, ?) OR closed IS NOT NULL) "
+            "AND NOT EXISTS (SELECT 1 FROM signal_routes r WHERE r.incident = incidents.id)",
+            (*ids, Kind.CHANGE.value, Kind.FACT.value),
+        )
+
+
 def delete_old_incidents(database: Database, oldest: float) -> None:
-    """Delete the incidents that ended before `oldest`, and escalations that nothing refers to any more."""
-    database.execute("DELETE FROM incidents WHERE ended < ?", (oldest,))
-    database.execute(
-        "DELETE FROM escalations WHERE consumer NOT IN (SELECT id FROM consumers) OR (closed = 1 "
-        "AND NOT EXISTS (SELECT 1 FROM incidents i WHERE i.id = escalations.incident) "
-        "AND NOT EXISTS (SELECT 1 FROM signals s WHERE s.sequence = escalations.incident))"
-    )
+    """Delete the incidents that ended before `oldest`."""
+    database.execute("DELETE FROM incidents WHERE closed < ? AND due_at IS NULL", (oldest,))

@@ -67,7 +67,8 @@ class Move:
         """The number of rows, by table."""
 
     def new_id(self, old: int) -> int:
-        return self.existing.get(old, old + self.id_shift)
+        """0 stands for no sensor, and stays so."""
+        return old and self.existing.get(old, old + self.id_shift)
 
     def run(self, tables: Sequence[Table]) -> None:
         """Copy the signals and these tables. A parent's table must come before those that refer to it."""

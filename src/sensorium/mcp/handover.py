@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sensorium.api import listening
-from sensorium.api.configuring import sensors
+from sensorium.api.configuring import lookup
 from sensorium.api.context import AppContext
 from sensorium.consumers.listener import listener_subscription
 from sensorium.consumers.presence import Presence
-from sensorium.consumers.rules.routing import Hold, Route, Stage
+from sensorium.consumers.rules.routing import Hold, Route, RoutingStage
 from sensorium.consumers.store import ConsumerStore
 from sensorium.model.filters import Envelope
 from sensorium.model.receipts import Outcome, Role
@@ -39,7 +39,7 @@ class Taken:
     wake: Wake | None
 
 
-class _Only(Stage):
+class _Only(RoutingStage):
     """Holds back all but some signals. The listener's next look, without this stage, releases them."""
 
     def __init__(self, sequences: frozenset[int]) -> None:
@@ -133,7 +133,7 @@ class Handover:
             wakes.append(wake)
 
         with self._new_app() as app:
-            spec = await call(sensors.find, app, name)
+            spec = await call(lookup.find, app, name)
             presence = await call(caller, app)
             waiting = listening.wait_for_wake(app, keep, name=presence.name, sensor=spec, timeout=timeout)
             await race(waiting, stop.wait(), listening.tell_freezes(app, keep, once=True))
@@ -142,7 +142,7 @@ class Handover:
                 # That wait read under a name of its own. Take the same as the caller, or it is told twice.
                 async with listening.open_listener(app, presence) as listener:
                     listener.consumer.stages.append(_Only(wake.covered))
-                    await listener.take(keep, free=True)
+                    await listener.take(keep, skip_budget=True)
         return Taken((Presence(f"{presence.name}:{name}", presence.scope), presence), wake)
 
     def _take_back(self, taken: Taken) -> None:

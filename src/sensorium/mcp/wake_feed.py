@@ -10,26 +10,24 @@ import json
 import re
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
 from sensorium.api import listening
 from sensorium.api.context import AppContext
-from sensorium.consumers.consumer import Consumer, PendingWake
+from sensorium.consumers.consumer import Consumer
 from sensorium.consumers.listener import Listener
 from sensorium.consumers.presence import present
+from sensorium.consumers.rules.routing import RoutingStage
+from sensorium.consumers.rules.runs import PendingWake, RunResult
 from sensorium.consumers.rules.selection import NotDue, Room, Subscription
 from sensorium.consumers.runs import ConsumerRun, RunStatus, RunStore
-from sensorium.consumers.store import ConsumerStore
-from sensorium.journal import Journal
 from sensorium.mcp import results
-from sensorium.model.receipts import Outcome, Role
 from sensorium.model.signals import MAX_SUMMARY_CHARS, rfc3339
 from sensorium.model.text import cut
 from sensorium.model.wakes import Wake
-from sensorium.system.clock import Clock
 from sensorium.system.mcp_events import Occurrence
 from sensorium.system.threads import call
 
@@ -76,51 +74,56 @@ class Page(NamedTuple):
         return self.events[-1].cursor if self.events else self.start
 
 
-class _RecordingConsumer(Consumer):
-    """A listener's consumer that keeps each wake as one of its runs, for clients to read by cursor."""
+def _roomy(subscription: Subscription) -> Subscription:
+    """A client may have no inbox to turn to, so facts wait for a later wake and are not only counted."""
+    return replace(subscription, room=Room(SIGNALS_PER_WAKE), acts=True)
 
-    def __init__(
-        self, journal: Journal, clock: Clock, role: Role, subscription: Callable[[], Subscription]
-    ) -> None:
-        # A client may have no inbox to turn to, so facts wait for a later wake and are not only counted.
-        def roomy() -> Subscription:
-            return replace(subscription(), room=Room(SIGNALS_PER_WAKE), acts=True)
 
-        super().__init__(journal, clock, role, roomy)
-        self._plain = Consumer(journal, clock, role, subscription)
+class _WakeLog(RoutingStage):
+    """The stage that keeps each wake of a listener as one of its runs, for clients to read by cursor."""
 
-    def accept(self, pending: PendingWake, outcome: Outcome = Outcome.TOLD) -> None:
-        with self.journal.transaction():
-            super().accept(pending, outcome)
-            if pending.free:
-                ConsumerStore(self.journal).count_wake(pending.row.id)
-            wake = pending.wake
-            output = json.dumps([self.join().wakes, _payload(wake)])
-            listed = [signal.sequence for signal in wake.signals]
-            run = ConsumerRun.on_signals(
-                listed, pending.sequences, wake.time, status=RunStatus.OK, ended=wake.time, output=output
-            )
-            RunStore(self.journal).add(pending.row.id, run)
+    constant = True
+
+    def __init__(self, consumer: Consumer) -> None:
+        self._record = consumer.record
+        self._lock = consumer.lock
+        consumer.stages.append(self)
+
+    def on_end(self, run: PendingWake, result: RunResult, now: float) -> None:
+        record = self._record
+        if run.skip_budget:
+            record.store.count_wake(run.consumer)
+        wake = run.wake
+        output = json.dumps([record.join().wakes, _payload(wake)])
+        listed = [signal.sequence for signal in wake.signals]
+        ending = {"status": RunStatus.OK, "ended": wake.time, "output": output}
+        RunStore(record.journal).add(
+            run.consumer, ConsumerRun.on_signals(listed, len(run.sequences), wake.time, **ending)
+        )
 
     def start(self) -> _Cursor:
         """The cursor that stands for now."""
-        with self.lock:
-            if not self.join().state.fingerprint:
-                with self.editing() as state:
+        record = self._record
+        with self._lock:
+            if not record.join().state.fingerprint:
+                with record.editing() as state:
                     state.fingerprint = secrets.token_hex(6)
-                    ConsumerStore(self.journal).update(self.join().id, position=self.journal.signals.head())
+                    record.store.update(record.join().id, position=record.journal.signals.head())
             # A backlog is history to the newcomer, and is owed to a client that is away. So it becomes one
             # wake before the cursor. A client that is connected has no backlog but what its budget holds.
-            readers = [(each.scope, each.name) for each in present(self.journal.run_dir)]
-            is_alone = readers.count((self.scope, self.name)) <= 1
-            if is_alone and isinstance(pending := self._plain.look(free=True), PendingWake):
-                self.accept(pending)
-            row = self.join()
+            readers = [(each.scope, each.name) for each in present(record.journal.run_dir)]
+            if readers.count((record.scope, record.name)) <= 1:
+                counting = replace(record.subscription(), room=None, acts=False)
+                consumer = Consumer(record.journal, record.clock, record.role, lambda: counting)
+                consumer.stages.append(self)
+                if isinstance(pending := consumer.take(skip_budget=True), PendingWake):
+                    consumer.succeed(pending)
+            row = record.join()
         return _Cursor(row.state.fingerprint, row.wakes)
 
     def place_of(self, cursor: str | None) -> _Cursor | None:
         """Parse a cursor. None unless this listener has given it out."""
-        row = self.join()
+        row = self._record.join()
         found = re.fullmatch(r"([0-9a-f]+)-([0-9]{1,18})", cursor or "")
         if found and found[1] == row.state.fingerprint and int(found[2]) <= row.wakes:
             return _Cursor(found[1], int(found[2]))
@@ -128,9 +131,9 @@ class _RecordingConsumer(Consumer):
 
     def read(self, after: _Cursor, limit: int, oldest: float) -> Page:
         """The wakes after a cursor, except those from before the time `oldest`."""
-        with self.lock:
-            row = self.join()
-            runs = RunStore(self.journal).newest(row.id, row.wakes - after.number)
+        with self._lock:
+            row = self._record.join()
+            runs = RunStore(self._record.journal).newest(row.id, row.wakes - after.number)
         events = []
         numbers = []
         for run in runs:
@@ -147,9 +150,8 @@ class Feed:
     """The wakes of one listener, as a request reads them."""
 
     def __init__(self, listener: Listener) -> None:
-        assert isinstance(listener.consumer, _RecordingConsumer)
         self.listener = listener
-        self._consumer = listener.consumer
+        self._log = _WakeLog(listener.consumer)
         self._unstored: list[Wake] = []
         self._reading = asyncio.Lock()
         self.waiting = NotDue()
@@ -163,13 +165,13 @@ class Feed:
             return Page(cursor, [event], has_more=True)
         in_journal = self.listener.async_journal.call_with_retry
         async with self._reading:
-            if after := await in_journal(self._consumer.place_of, cursor):
+            if after := await in_journal(self._log.place_of, cursor):
                 waiting = await self.listener.take(_send_nowhere)
                 self.waiting = waiting or NotDue()
                 oldest = 0.0 if max_age_ms is None else time.time() - min(max_age_ms, 10**13) / 1000
-                page = await in_journal(self._consumer.read, after, limit, oldest)
+                page = await in_journal(self._log.read, after, limit, oldest)
                 return page._replace(has_more=page.has_more or not waiting)
-            return Page(str(await in_journal(self._consumer.start)), [], truncated=cursor is not None)
+            return Page(str(await in_journal(self._log.start)), [], truncated=cursor is not None)
 
     async def add_unstored(self, wake: Wake) -> None:
         self._unstored.append(wake)
@@ -184,7 +186,7 @@ async def _send_nowhere(_: Wake) -> None:
 async def open_feed(app: AppContext, sensors: Sequence[str]) -> AsyncIterator[Feed]:
     """The feed of these sensors, or of all. While it is open, a runtime is kept up."""
     presence = await call(listening.presence_of, app, f"{LISTENER}:{','.join(sensors)}".removesuffix(":"))
-    opening = listening.open_listener(app, presence, sensors=sensors, consumer_class=_RecordingConsumer)
+    opening = listening.open_listener(app, presence, sensors=sensors, adjust=_roomy)
     async with opening as listener:
         feed = Feed(listener)
         freezes = asyncio.create_task(listening.tell_freezes(app, feed.add_unstored))

@@ -5,10 +5,18 @@ from typing import Any
 
 from sensorium.model.patterns import Pattern
 from sensorium.model.records import load_record
-from sensorium.model.signals import Signal
+from sensorium.model.signals import FINISHED, Signal
 
 BUILT_IN = "(built-in)"
 """The `maker` of the built-in sensors: `git`, `processes`, `context` and `peers`."""
+INCIDENTS = "(incidents)"
+"""The `maker` of the signals that tell an `after` delivery of an incident, and of its end."""
+CONSUMER_SOURCE = "/consumer/"
+
+
+def is_notice(signal: Signal) -> bool:
+    """Whether the signal tells of a consumer's own trouble or work."""
+    return signal.source.startswith(CONSUMER_SOURCE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +54,8 @@ class Filter:
         signal = envelope.signal
         if signal.remote and not self.acts and _stays_on_its_node(envelope):
             return False
+        if envelope.maker == INCIDENTS:
+            return self.acts and (envelope.scope, envelope.target) == (self.scope, self.consumer)
         if envelope.target:
             return envelope.target == self.consumer and (envelope.scope in (self.scope, "") or signal.remote)
         if envelope.scope != self.scope and (signal.sensor in self.own or not self._also_sees(envelope)):
@@ -56,6 +66,18 @@ class Filter:
         elif self.acts and envelope.maker:
             return False
         return not self.types or any(pattern.matches(signal.type) for pattern in self.__dict__["_patterns"])
+
+    def refusal_of_notice(self, envelope: Envelope) -> str:
+        """Why a consumer that acts does not get this notice of a consumer, or "" if it does."""
+        signal = envelope.signal
+        if envelope.target or not is_notice(signal):
+            return ""
+        if (envelope.scope, signal.sensor) == (self.scope, self.consumer):
+            return "it is this consumer's own notice"
+        named = (Pattern(text).matches(FINISHED) for text in self.types if text != "**")
+        if signal.type == FINISHED and not any(named):
+            return "it is a delivery's answer, and `on` does not name its type"
+        return "" if self.types else "it is a notice, and this consumer asks for none"
 
     def _also_sees(self, envelope: Envelope) -> bool:
         # Another node's projects cannot be matched with ours, so their signals go where the user's go.

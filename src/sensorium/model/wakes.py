@@ -28,6 +28,8 @@ class Wake:
     """The sequences that the listed signals stand for."""
     hurried: bool = False
     """An urgent signal let it out, though that one may be further back in the queue."""
+    drill: bool = False
+    """It is a pretend incident from `sensorium drill`."""
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -7,7 +7,7 @@ memory does not grow with the length of the recording.
 import heapq
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sensorium.consumers.rules.governor import Governor
@@ -15,7 +15,6 @@ from sensorium.consumers.rules.routing import Hold
 from sensorium.consumers.rules.selection import Selection, Subscription
 from sensorium.consumers.rules.time_windows import TimeWindows
 from sensorium.incidents.rules.activity import changed_keys
-from sensorium.incidents.rules.tracking import Reminder
 from sensorium.model.errors import BadInput
 from sensorium.model.filters import Envelope, Filter
 from sensorium.model.governor_settings import GovernorSettings
@@ -76,7 +75,7 @@ class Replay:
     def __init__(self, settings: Callable[[str], GateSettings], budget: GovernorSettings | None) -> None:
         self.tally = Tally()
         self._settings = settings
-        self._incidents = ReplayedIncidents()
+        self._incidents = ReplayedIncidents(self._finish)
         self._advance_at = math.inf
         self._windows = TimeWindows(lambda: budget, lambda _: {})
         self._subscription = Subscription(Filter(), budget)
@@ -169,15 +168,13 @@ class Replay:
             self._wake_at = self._now
 
     def _follow_causes(self) -> None:
-        for name in self._incidents.dependants:
-            released, reminders = self._incidents.advance(name, self._now)
-            for signal in released:
-                self._route(Envelope(signal))
-            self._remind(self._sensors[name], reminders)
+        self._tell(self._incidents.advance(self._now))
         self._advance_at = self._incidents.due
 
-    def _remind(self, sensor: _Sensor, reminders: Sequence[Reminder]) -> None:
-        self._store(sensor, [incident.reminder(remark) for incident, remark in reminders])
+    def _tell(self, signals: Iterable[Signal]) -> None:
+        for signal in signals:
+            if signal.attention is not Attention.LOG:
+                self._route(Envelope(signal))
 
     def _start(self, name: str) -> _Sensor:
         if len(self._sensors) == MAX_SENSORS:
@@ -189,7 +186,7 @@ class Replay:
         if not isinstance(settings, PickSettings):
             settings = PickSettings.model_construct(**dict(settings))
         interval = settings.interval if isinstance(settings, PaceSettings) else math.inf
-        self._incidents.add_sensor(name, settings.shared("depends_on") or (), interval)
+        self._incidents.add_sensor(name, getattr(settings.shared_settings, "depends_on", ()), interval)
         sensor = self._sensors[name] = _Sensor(
             name, sensor_source(name), getattr(settings, "note", ""), PickingGate(settings), polls
         )
@@ -209,40 +206,38 @@ class Replay:
         verdict = gate.feed(readings, now)
         if verdict.unjudged:
             self.tally.unjudged += len(verdict.unjudged)
-        keys = changed_keys(verdict.decisions, now)
-        if readings:
-            self._incidents.note_run(sensor.name, keys, now, retired=verdict.retire)
-        if verdict.signals:
-            self._store(sensor, verdict.signals)
+        keys: Mapping[str, float] = {}
         if self._incidents.dependants:
-            self._incidents.note_decisions(sensor.name, verdict.decisions)
-            self._remind(sensor, self._incidents.recurrences(sensor.name, keys))
+            keys = changed_keys(verdict.decisions, now)
+            self._incidents.note_run(sensor.name, verdict.decisions, now, is_poll=bool(readings))
             self._advance_at = now
+        if verdict.signals or keys:
+            self._store(sensor, verdict.signals, keys, retired=verdict.retire)
         if verdict.retire:
             sensor.retired = True
-            self._store(sensor, gate.flush(now).signals)
+            self._store(sensor, gate.flush(now).signals, {}, retired=True)
         elif (due := gate.next_call) is not None and (
             due < sensor.call_at or sensor.relax_at < sensor.call_at
         ):
             sensor.call_at = min(due, sensor.relax_at)
             heapq.heappush(self._calls, (sensor.call_at, sensor.name))
 
-    def _store(self, sensor: _Sensor, signals: Sequence[Signal]) -> None:
+    def _store(
+        self, sensor: _Sensor, signals: Sequence[Signal], keys: Mapping[str, float], *, retired: bool
+    ) -> None:
+        finished = []
         for signal in signals:
             if signal.id and self._is_repeat(sensor, signal):
                 self.tally.repeated += 1
-                continue
-            sequence = self.tally.signals = self.tally.signals + 1
-            signal = signal.finished(
-                id=f"replay-{sequence}", source=sensor.source, time=self._now, sequence=sequence
-            )
-            if sensor.note and signal.attention.wakes:
-                signal = replace(signal, note=sensor.note)
-            if (
-                self._incidents.admits(sensor.name, signal, self._now)
-                and signal.attention is not Attention.LOG
-            ):
-                self._route(Envelope(signal))
+            elif sensor.note and signal.attention.wakes:
+                finished.append(replace(self._finish(signal, sensor.source), note=sensor.note))
+            else:
+                finished.append(self._finish(signal, sensor.source))
+        self._tell(self._incidents.follow_run(sensor.name, finished, keys, self._now, retired=retired))
+
+    def _finish(self, signal: Signal, source: str = "") -> Signal:
+        sequence = self.tally.signals = self.tally.signals + 1
+        return signal.finished(id=f"replay-{sequence}", source=source, time=self._now, sequence=sequence)
 
     def _is_repeat(self, sensor: _Sensor, fact: Signal) -> bool:
         mark = hash((sensor.name, fact.id))

@@ -10,8 +10,7 @@ from enum import IntEnum, auto
 from functools import cache
 
 from sensorium.consumers.store import ConsumerRow, ConsumerStore
-from sensorium.incidents.recording import IncidentStore
-from sensorium.incidents.retention import GOES_TO_NOBODY
+from sensorium.incidents.retention import GOES_TO_NOBODY, delete_marks
 from sensorium.journal import Journal
 from sensorium.journal.database import Row, marks
 from sensorium.journal.signals import PAGE
@@ -163,6 +162,6 @@ def evict(journal: Journal, sequences: Sequence[int]) -> None:
             missed.update(consumer.id for consumer in readers.behind(row[0], row[1:]))
         for consumer, count in missed.items():
             execute("UPDATE consumers SET missed = missed + ? WHERE id = ?", (count, consumer))
-        IncidentStore(journal).forget_signals(sequences)
+        delete_marks(journal.database, sequences)
         for table in ("receipts", "signals"):
             execute(f"DELETE FROM {table} WHERE {among}", sequences)

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from sensorium.incidents.recording import IncidentStore, SensorStep
+from sensorium.incidents.store import IncidentStore, SensorStep
 from sensorium.journal import Journal
 from sensorium.journal.database import (
     CONTROL_VERSION,
@@ -27,6 +27,7 @@ from sensorium.journal.database import (
 from sensorium.journal.nodes import SENSORS, Work
 from sensorium.journal.signals import PAGE, encode
 from sensorium.journal.spool import Record
+from sensorium.model.filters import Envelope
 from sensorium.model.health import Health
 from sensorium.model.records import load_record
 from sensorium.model.signals import Signal, sensor_source
@@ -205,18 +206,23 @@ class SensorStore:
         self._save([commit for commit, _ in steps])
         results = []
         runs = []
+        news = []
         for commit, claim in steps:
-            result, run = self._finish_commit(commit, list(islice(stored, len(commit.envelopes))))
+            signals = list(islice(stored, len(commit.envelopes)))
+            result, run = self._finish_commit(commit, signals)
+            if result.signals or commit.changed_keys or result.retired:
+                pairs = zip(signals, commit.envelopes, strict=True)
+                kept = [
+                    Envelope(signal, each.scope, each.target, each.maker) for signal, each in pairs if signal
+                ]
+                news.append(
+                    SensorStep(commit.sensor, kept, commit.changed_keys, commit.has_causes, result.retired)
+                )
             results.append(result)
             if run:
                 claim.last_run += 1
                 runs.append((commit.sensor, claim.last_run, commit.time, run))
         self._database.execute_many("INSERT INTO runs (sensor, number, time, run) VALUES (?, ?, ?, ?)", runs)
-        news = [
-            SensorStep(commit.sensor, result.signals, commit.changed_keys, commit.has_causes, result.retired)
-            for (commit, _), result in zip(steps, results, strict=True)
-            if result.signals or commit.changed_keys or result.retired
-        ]
         if news:
             self._incidents.record(news, now)
         return results
@@ -292,7 +298,7 @@ class SensorStore:
                 )
             count_up(self._database, CONTROL_VERSION)
 
-    def forget(self, scope: str, name: str) -> list[str]:
+    def forget(self, scope: str, name: str, now: float | None = None) -> list[str]:
         """Erase all that is kept of a sensor, and cancel its signals for whoever has not had them yet.
 
         A leased one lives on for as long as other nodes declare it. Return their names.
@@ -305,7 +311,7 @@ class SensorStore:
                 for (sensor,) in execute(query, (owner, scope, name)):
                     for table in ("sensor_states", "gate_keys", "runs"):
                         execute(f"DELETE FROM {table} WHERE sensor = ?", (sensor,))
-                    self._incidents.forget_sensor(sensor)
+                    self._incidents.forget_sensor(sensor, self._database.now() if now is None else now)
                 origin = owner, scope, sensor_source(name)
                 execute(f"DELETE FROM fact_ids WHERE {_ORIGIN}", origin)
                 execute(f"UPDATE signals SET cancelled = 1 WHERE {_ORIGIN} AND cancelled = 0", origin)

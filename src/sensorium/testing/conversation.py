@@ -12,9 +12,8 @@ class Conversation:
     """Made by `Harness.open_conversation`. It is given a wake only when the test calls `take`."""
 
     def __init__(self, listener: Listener, settle: Callable[[], Awaitable[None]]) -> None:
-        assert isinstance(listener.consumer, conversations.Conversation)
         self._listener = listener
-        self._consumer = listener.consumer
+        self._consumer = conversations.Conversation(listener.consumer)
         self._settle = settle
         self._sent: Collection[int] = ()
 
@@ -29,7 +28,7 @@ class Conversation:
             lines.extend(wake.lines())
             self._sent = wake.covered
 
-        await self._listener.take(keep, Outcome.TOLD if confirm else Outcome.UNCONFIRMED, free=in_turn)
+        await self._listener.take(keep, Outcome.TOLD if confirm else Outcome.UNCONFIRMED, skip_budget=in_turn)
         await self._settle()
         return "\n".join(lines)
 

@@ -12,7 +12,9 @@ from sensorium.api import deliveries, muting
 from sensorium.api.configuring import sensors
 from sensorium.api.configuring.lookup import find
 from sensorium.api.context import AppContext
-from sensorium.api.reporting import explanations, health, incidents
+from sensorium.api.incidents import ACKNOWLEDGE_SECONDS, acknowledge, resolve, undo_acknowledgement
+from sensorium.api.reporting import health, incidents
+from sensorium.api.reporting.sensors import SensorReport, sensor_report
 from sensorium.api.signals import Emitter
 from sensorium.consumers.listener import Listener
 from sensorium.consumers.presence import Presence
@@ -65,6 +67,11 @@ class Harness:
     async def __aexit__(self, *_: object) -> None:
         with self.app:
             await self.stop()
+
+    @property
+    def has_work(self) -> bool:
+        """Whether a sensor runs, or a delivery or an incident has something left to do."""
+        return self._daemon is not None and self._daemon._engine.has_work
 
     def configure(self, config: Config) -> None:
         """Save the config, as YAML text or as values. It takes effect at the next `settle` or `advance`."""
@@ -134,6 +141,20 @@ class Harness:
         muting.unmute(self.app, names)
         await self.settle()
 
+    async def ack(self, *ids: int | str, seconds: float = ACKNOWLEDGE_SECONDS, undo: bool = False) -> None:
+        """As `sensorium ack`."""
+        texts = list(map(str, ids))
+        if undo:
+            undo_acknowledgement(self.app, texts)
+        else:
+            acknowledge(self.app, texts, seconds)
+        await self.settle()
+
+    async def resolve(self, *ids: int | str) -> None:
+        """As `sensorium resolve`."""
+        resolve(self.app, list(map(str, ids)))
+        await self.settle()
+
     async def pause(self, name: str, seconds: float | None = None) -> None:
         """As `sensorium pause`."""
         sensors.pause(self.app, name, seconds)
@@ -160,9 +181,9 @@ class Harness:
         signals = self.app.journal.signals
         return [each.signal for each in signals.since(0, signals.head()) if wanted.matches(each.signal.type)]
 
-    def why(self, name: str, last: int = 10) -> explanations.Explanation:
+    def why(self, name: str, last: int = 10) -> SensorReport:
         """As `sensorium why`, for a sensor."""
-        return explanations.why(self.app, name, last)
+        return sensor_report(self.app, name, last)
 
     def status(self) -> health.Status:
         """As `sensorium status`."""

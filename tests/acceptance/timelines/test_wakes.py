@@ -5,7 +5,6 @@ import os
 
 from sensorium import Signal
 from sensorium.api import listening
-from sensorium.api.reporting.explanations import why
 from tests.acceptance.timelines.steps import condition
 
 
@@ -67,7 +66,7 @@ async def test_why_names_the_gate_and_the_governor(daemon):
     for line in ("3|first", "3|second", "0.5|small"):
         daemon.say(line)
         await daemon.advance(1)
-    found = why(daemon.app, "s")
+    found = daemon.why("s")
     assert [run.decisions[0].fired for run in found.runs] == [True, True, False]
     first, second = (outcome.consumers["test"] for outcome in found.signals)
     assert first == "told"

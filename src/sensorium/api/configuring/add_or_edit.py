@@ -20,6 +20,7 @@ from sensorium.api.configuring.scope_file import ScopeFile
 from sensorium.api.configuring.starting import await_start
 from sensorium.api.context import AppContext
 from sensorium.config.checking import InvalidEntry
+from sensorium.config.delivery_filters import filter_faults
 from sensorium.config.dependencies import resolve_dependencies
 from sensorium.config.layers import check_name
 from sensorium.config.permissions import leaves_sandbox
@@ -68,7 +69,7 @@ def add_or_edit(
     with ExitStack() as unless_saved:
         drafted = _draft(app, edit, unless_saved)
         spec = drafted.spec
-        _check_dependencies(app, spec)
+        _check_references(app, spec)
         trial = _trial(app, edit, drafted, policy)
         if policy is TrialPolicy.ONLY or (policy is TrialPolicy.REQUIRED and trial and not trial.ok):
             return EditResult(spec, trial)
@@ -98,12 +99,14 @@ def _draft(app: AppContext, edit: Edit, unless_saved: ExitStack) -> FileDraft | 
     return entries.draft(app, scope, edit)
 
 
-def _check_dependencies(app: AppContext, spec: AnySpec) -> None:
+def _check_references(app: AppContext, spec: AnySpec) -> None:
     if spec.section == "sensors" and spec.config.shared_settings.depends_on:
         plan = app.plan()
         key = (spec.scope, spec.name)
         if fault := resolve_dependencies({**plan.sensors, key: spec}, plan.broken).faults.get(key):
             raise InvalidEntry({"depends_on": fault}, spec.name)
+    if spec.section == "deliveries" and (faults := filter_faults(spec, app.plan().sensors)):
+        raise InvalidEntry(faults, spec.name)
 
 
 def _trial(

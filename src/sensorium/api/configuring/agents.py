@@ -146,7 +146,7 @@ def erase(app: AppContext, scope: str, section: str, name: str) -> bool:
     plan = app.plan()
     if (scope, name) not in {*plan.section(section), *plan.broken}:
         if section == "sensors":
-            SensorStore(journal).forget(scope, name)
+            SensorStore(journal).forget(scope, name, app.now())
         elif row := ConsumerStore(journal).get(Role.DELIVERY, scope, name):
             ConsumerStore(journal).forget(row.id)
         clear_folder(app, scope, section, name)

@@ -15,8 +15,6 @@ from sensorium.model.errors import BadInput
 from sensorium.sensing.store import FOREVER, SensorStore
 from sensorium.system.paths import USER_SCOPE
 
-__all__ = ["change", "find", "pause", "remove", "resume"]
-
 
 def change(app: AppContext, name: str, settings: Mapping[str, Any]) -> SensorSpec:
     """Set some keys of a sensor where it is declared, and leave the others as they are."""
@@ -59,6 +57,6 @@ def remove(app: AppContext, name: str) -> list[str]:
     else:
         scope = spec.scope
         removal.erase(app, spec)
-    others = SensorStore(app.journal).forget(scope, name)
+    others = SensorStore(app.journal).forget(scope, name, app.now())
     shutil.rmtree(app.home.entry_folder(scope, name), ignore_errors=True)
     return others

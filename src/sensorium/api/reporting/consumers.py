@@ -67,7 +67,3 @@ def consumer_reports(app: AppContext, consumers: Sequence[ConsumerStatus]) -> li
         held = each.held or ("" if admission.open else with_next_wake(admission.reason, admission.until, now))
         found.append(ConsumerReport(each, budget, held, parked, head - row.position > MAX_COUNTED))
     return found
-
-
-ConsumerDetail = ConsumerReport
-backlogs = consumer_reports

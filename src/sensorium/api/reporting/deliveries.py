@@ -88,6 +88,3 @@ def delivery_report(app: AppContext, name: str, last: int = 10) -> DeliveryRepor
         (each for each in status(app).consumers if (each.role, each.scope, each.name) == key), None
     )
     return DeliveryReport(spec, delivery, runs, signals)
-
-
-delivery_history = delivery_report

@@ -1,23 +1,19 @@
-"""Why a reading did or did not wake anyone: the gate's reasons, and what became of each signal."""
+"""What became of each signal: who has had it, and who is still to get it and why not yet."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sensorium.api.configuring.lookup import find
 from sensorium.api.context import AppContext
 from sensorium.api.reporting.consumers import budget_of
-from sensorium.api.reporting.health import SensorStatus, status, trouble_of, with_next_wake
+from sensorium.api.reporting.wording import trouble_of, with_next_wake
 from sensorium.consumers.presence import present
 from sensorium.consumers.rules.governor import Governor, sender_of
 from sensorium.consumers.store import ConsumerRow, ConsumerStore
-from sensorium.incidents.recording import IncidentStore
+from sensorium.incidents.store import IncidentStore
 from sensorium.model.filters import Envelope
-from sensorium.model.health import Drops
 from sensorium.model.receipts import Outcome, Role
 from sensorium.model.signals import Attention, Signal
-from sensorium.sensing.commits import Run
-from sensorium.sensing.store import SensorStore
 from sensorium.system.paths import USER_SCOPE
 
 _OUTCOMES = {
@@ -46,31 +42,6 @@ class SignalOutcome:
     """The code behind each text of `consumers`."""
 
 
-@dataclass(frozen=True)
-class Explanation:
-    """All that `sensorium why` shows of a sensor."""
-
-    sensor: SensorStatus | None
-    """The sensor's status, or None for a built-in in a project where nobody listens."""
-    runs: list[Run]
-    """Oldest first. A run that looked just like the one before it is only counted."""
-    signals: list[SignalOutcome]
-    dropped: dict[str, Drops]
-    """What the sensor's filters have left out, by reason."""
-
-
-def why(app: AppContext, name: str, last: int = 10) -> Explanation:
-    spec = find(app, name)
-    runs = list(SensorStore(app.journal).history(spec.scope, name, last))
-    envelopes = (app.journal.signals.get(sequence) for run in runs for sequence in run.signals[:5])
-    sensor = next(
-        (each for each in status(app).sensors if (each.scope, each.name) == (spec.scope, name)), None
-    )
-    outcomes = signal_outcomes(app, [envelope for envelope in envelopes if envelope])
-    row = SensorStore(app.journal).get(spec.scope, name)
-    return Explanation(sensor, runs, outcomes, row.health.dropped if row else {})
-
-
 def consumer_labels(app: AppContext, rows: Sequence[ConsumerRow]) -> dict[tuple[str, str], str]:
     """By scope and name, what to call each consumer. A name that scopes share gets its scope added."""
     scopes: defaultdict[str, set[str]] = defaultdict(set)
@@ -95,7 +66,7 @@ def signal_outcomes(app: AppContext, envelopes: Sequence[Envelope]) -> list[Sign
     signals = {envelope.signal.sequence: envelope.signal for envelope in envelopes}
     found: dict[int, dict[str, str]] = {sequence: {} for sequence in signals}
     states: dict[int, dict[str, Outcome]] = {sequence: {} for sequence in signals}
-    routes = IncidentStore(journal).routes_of(signals.keys())
+    routes = IncidentStore(journal).marks_of(signals.keys())
     listening = {(each.scope, each.name) for each in present(journal.run_dir)}
     # Why a consumer on another node has not had a signal yet is known only there.
     rows = {
@@ -108,7 +79,7 @@ def signal_outcomes(app: AppContext, envelopes: Sequence[Envelope]) -> list[Sign
     def held(row: ConsumerRow, signal: Signal) -> str:
         state = row.state
         if (route := routes.get(signal.sequence)) and route.reason:
-            return f"{'held' if route.route.waits else 'skipped'}: {route.reason}"
+            return f"{'held' if route.visibility.waits else 'skipped'}: {route.reason}"
         if row.role.listens and (row.scope, row.name) not in listening:
             return "pending: it is not listening"
         if state.retries.error:

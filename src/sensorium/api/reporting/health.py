@@ -7,10 +7,7 @@ from typing import Any, NamedTuple
 
 from sensorium.api.context import AppContext
 from sensorium.api.reporting.cluster import ClusterStatus, PlanSnapshot
-from sensorium.api.reporting.wording import counted, show_age
-from sensorium.api.reporting.wording import show_time as show_time
-from sensorium.api.reporting.wording import trouble_of as trouble_of
-from sensorium.api.reporting.wording import with_next_wake as with_next_wake
+from sensorium.api.reporting.wording import counted, show_age, show_time, trouble_of, with_next_wake
 from sensorium.config.secrets import Secrets
 from sensorium.consumers.presence import present
 from sensorium.consumers.rules.governor import Governor
@@ -18,7 +15,7 @@ from sensorium.consumers.store import ConsumerRow, ConsumerStore
 from sensorium.daemon.lifetime import is_up
 from sensorium.daemon.liveness import frozen_runtime
 from sensorium.daemon.plan_snapshot import PLAN_SNAPSHOT, snapshot_of
-from sensorium.incidents.recording import IncidentStore
+from sensorium.incidents.store import IncidentStore
 from sensorium.journal.nodes import DELIVERIES, SENSORS, Work
 from sensorium.model.durations import show_duration
 from sensorium.model.health import Health
@@ -249,7 +246,7 @@ def _sensors(
             sensor = _sensor(entry, row := rows.get((work.scope, work.name)), up, now)
             if row and (suppression := suppressions.get(row.id)):
                 muted_until = suppression.muted_until if suppression.is_muted(now) else None
-                hidden_by = suppression.cause if suppression.is_hidden else ""
+                hidden_by = suppression.hidden_by
                 sensor = replace(sensor, muted_until=muted_until, hidden_by=hidden_by)
             if not (node and entry["run_on"] == "any"):
                 found[node, work] = replace(sensor, node=node, remote=remote)

@@ -1,30 +1,35 @@
 """What is unresolved: since when, who was told, what they answered and what comes next."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from heapq import nlargest
-from itertools import chain, count, islice
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from sensorium.api.context import AppContext
 from sensorium.api.reporting.explanations import signal_outcomes
-from sensorium.incidents.attempts import attempts_on
-from sensorium.incidents.escalations import incidents_of
-from sensorium.incidents.facts import count_facts, newest_facts
-from sensorium.incidents.recording import IncidentStore
-from sensorium.incidents.rules.incident import Attempt, Incident, Kind, is_unresolved
-from sensorium.incidents.rules.tracking import Route, Suppression
-from sensorium.incidents.tables import IncidentRow
-from sensorium.journal.database import SHARED
-from sensorium.journal.signals import PAGE
+from sensorium.incidents.rules.events import Tick
+from sensorium.incidents.rules.incident import Attempt, Escalation, Incident, Kind, Resolution, State
+from sensorium.incidents.rules.step import step
+from sensorium.incidents.rules.wording import resolution_line, trouble_line
+from sensorium.incidents.store import IncidentStore
+from sensorium.incidents.table import select_incidents
+from sensorium.model.quiet_hours import show_moment
 from sensorium.model.receipts import OWED
+from sensorium.sensing.store import SensorStore
 from sensorium.system.paths import USER_SCOPE
 
 MAX_LISTED = 100
-_MAX_SEARCHED = 2000
 
-State = Literal["open", "muted", "hidden", "resolved"]
+ShownState = Literal["open", "working", "acknowledged", "muted", "hidden", "resolved"]
+"""An incident's state. One that nobody has is `muted` under a mute, and `hidden` under a cause."""
+
+_SHOWN_STATE = (
+    "CASE WHEN state <> 'open' THEN state "
+    "WHEN muted = 1 THEN 'muted' WHEN cause > 0 THEN 'hidden' ELSE state END"
+)
+_UNRESOLVED = "closed IS NULL AND state <> 'resolved'"
+_GRAVEST_FIRST = "state = 'resolved', muted = 1 OR cause > 0, kind IN ('change', 'fact'), id DESC"
 
 
 @dataclass(frozen=True)
@@ -36,21 +41,27 @@ class IncidentStatus:
     sensor: str
     scope: str
     node: str
-    """The node of its sensor, where several share a journal and the sensor is not leased."""
+    """The node that reported it, where several share a journal."""
     kind: Kind
     key: str
     summary: str
-    state: State
-    """`hidden` means that a sensor which it depends on stands for it."""
+    state: ShownState
     since: float
     ended: float | None
     cause: str
+    """The sensor in `depends_on` that suppresses it."""
     muted_until: float | None
     counted: dict[str, int]
     """By dependent sensor, how many signals were counted under it."""
     told: list[Attempt]
     next: dict[str, str]
-    """By consumer that is still to get it: why it has not yet."""
+    """By consumer that is still to get it: when, or why it has not yet."""
+    acknowledged_until: float | None = None
+    resolution: Resolution | None = None
+    ending: str = ""
+    """The resolution in words."""
+    trouble: str = ""
+    """Why it needs a person, whatever the agents do."""
 
 
 @dataclass(frozen=True)
@@ -61,137 +72,103 @@ class IncidentList:
     more: int
 
 
-class _Found(NamedTuple):
-    row: IncidentRow
-    state: State
-    suppression: Suppression
-
-
 def incidents(
     app: AppContext, *, resolved_too: bool = False, everywhere: bool = False, limit: int = MAX_LISTED
 ) -> IncidentList:
-    """List the incidents of the user and this project, or of all. States come first."""
-    tracked = islice(_tracked(app, resolved_too, everywhere), 50 * limit if resolved_too else None)
-    counter = count()
-    counted = (each for each, _ in zip(tracked, counter, strict=False))
-    scopes = None if everywhere else {app.scope, USER_SCOPE}
-    facts = _facts(app, resolved_too, scopes, limit)
-    fact_count = len(facts)
-    if fact_count >= limit:
-        fact_count = count_facts(app.journal, scopes, untaken_only=not resolved_too)
-
-    def importance(each: _Found) -> tuple[bool, bool, bool, int]:
-        unresolved = each.state != "resolved"
-        is_state = unresolved and not each.row.incident.ends_when_taken
-        return unresolved, each.state == "open", is_state, each.row.incident.id
-
-    listed = nlargest(limit, chain(counted, facts), key=importance)
-    listed.sort(key=lambda each: each.row.incident.id)
-    return IncidentList(_described(app, listed), next(counter) + fact_count - len(listed))
+    """List the incidents of the user and this project, or of all. If not all fit, the gravest are listed."""
+    SensorStore(app.journal).try_merge_spool()  # A change that the gate only counted may have reopened one.
+    test, values = _visible(app, everywhere)
+    test += "" if resolved_too else f" AND {_UNRESOLVED}"
+    found = select_incidents(app.journal, f"{test} ORDER BY {_GRAVEST_FIRST} LIMIT {limit:d}", values)
+    ((total,),) = app.journal.database.execute(f"SELECT count(*) FROM incidents WHERE {test}", values)
+    described = describe(app, sorted(found, key=lambda each: each.id))
+    listed = [each for each in described if resolved_too or each.state != "resolved"]
+    return IncidentList(listed, max(total - len(found), 0))
 
 
 def resolved_incidents(app: AppContext, limit: int) -> list[IncidentStatus]:
-    """The newest resolved ones of the user and this project, newest first."""
-    searched = islice(_tracked(app, True, False, page_size=2 * limit), _MAX_SEARCHED)
-    tracked = islice((each for each in searched if each.state == "resolved"), limit)
-    facts = (each for each in _facts(app, True, {app.scope, USER_SCOPE}, limit) if each.state == "resolved")
-    newest = sorted([*tracked, *facts], key=lambda each: -each.row.incident.id)
-    return _described(app, newest[:limit])
+    """The resolved ones of the user and this project, the latest to end first."""
+    test, values = _visible(app, everywhere=False)
+    query = f"{test} AND closed IS NOT NULL ORDER BY closed DESC LIMIT {limit:d}"
+    return describe(app, select_incidents(app.journal, query, values))
 
 
-def count_unresolved(app: AppContext) -> Counter[tuple[Kind, State]]:
+def count_unresolved(app: AppContext) -> Counter[tuple[Kind, ShownState]]:
     """The unresolved incidents of every project, by kind and state."""
-    counts = Counter((each.row.incident.kind, each.state) for each in _tracked(app, False, True))
-    counts[Kind.FACT, "open"] = count_facts(app.journal, None, untaken_only=True)
-    return counts
-
-
-def _tracked(
-    app: AppContext, resolved_too: bool, everywhere: bool, page_size: int = PAGE
-) -> Iterator[_Found]:
-    """The incidents that have rows, newest first."""
-    journal = app.journal
-    now = app.now()
-    plan = app.loader.plan(listening=[app.project] if app.project else [], everywhere=everywhere)
-    suppressions = IncidentStore(journal).suppressions()
-    declared = {(work.scope, work.name) for work in journal.nodes.declarations()}
-
-    def is_remote(row: IncidentRow) -> bool:
-        return row.owner != journal.node and (row.owner != SHARED or (row.scope, row.name) in declared)
-
-    rows = (
-        row
-        for row in IncidentStore(journal).newest(open_only=not resolved_too)
-        if row.incident.attention.wakes
-        and (everywhere or row.scope in (app.scope, USER_SCOPE) or is_remote(row))
+    query = (
+        f"SELECT kind, {_SHOWN_STATE}, count(*) FROM incidents "
+        f"WHERE listed = 1 AND {_UNRESOLVED} GROUP BY 1, 2"
     )
-    while page := list(islice(rows, page_size)):
-        attempts = attempts_on(journal, [row.incident for row in page if row.incident.ends_when_taken])
-        for row in page:
-            incident = row.incident
-            suppression = suppressions.get(row.sensor) or Suppression()
-            is_watched = incident.ends_when_taken or is_remote(row) or plan.watches(row.scope, row.name)
-            state: State = "open"
-            if not (is_watched and is_unresolved(incident, attempts.get(incident.id, ()))):
-                state = "resolved"
-            elif suppression.is_muted(now):
-                state = "muted"
-            elif suppression.cause_incident:
-                state = "hidden"
-            elif incident.withheld and incident.kind is Kind.CHANGE and not incident.announced:
-                state = "resolved"  # It came only while it was suppressed.
-            if resolved_too or state != "resolved":
-                yield _Found(row, state, suppression)
+    return Counter({(Kind(kind), state): count for kind, state, count in app.journal.database.execute(query)})
 
 
-def _facts(app: AppContext, resolved_too: bool, scopes: set[str] | None, limit: int) -> list[_Found]:
-    journal = app.journal
-    untaken = newest_facts(journal, scopes, limit, untaken_only=True)
-    others = newest_facts(journal, scopes, limit, untaken_only=False) if resolved_too else []
-    envelopes = [each for each in map(journal.signals.get, {*untaken, *others}) if each]
-    facts = incidents_of(journal, [envelope.signal for envelope in envelopes])
-    routes = IncidentStore(journal).routes_of(untaken)
-    found = []
-    for envelope in envelopes:
-        signal = envelope.signal
-        row = IncidentRow(facts[signal.sequence], 0, signal.node, envelope.scope, signal.sensor)
-        if (route := routes.get(signal.sequence)) and route.route is Route.AWAIT_CAUSE:
-            found.append(_Found(row, "hidden", Suppression(cause=route.cause)))
-        else:
-            found.append(_Found(row, "open" if signal.sequence in untaken else "resolved", Suppression()))
-    return found
+def describe(app: AppContext, stored: Sequence[Incident]) -> list[IncidentStatus]:
+    """These incidents as they are now, also if no runtime has been keeping them current."""
+    store = IncidentStore(app.journal)
+    now = app.now()
+    current = [step(each, Tick(), now) for each in stored]
+    suppressions = store.suppressions({each.sensor for each in current})
+    counted = store.counted_under([each.id for each in current])
+    owed = _owed(app, [each for each in current if _shown_state(each) in ("open", "working")])
 
-
-def _described(app: AppContext, listed: Sequence[_Found]) -> list[IncidentStatus]:
-    journal = app.journal
-    attempts = attempts_on(journal, [each.row.incident for each in listed])
-    counted = IncidentStore(journal).counted_under(attempts.keys())
-    owed = _owed(app, [each.row.incident for each in listed if each.state == "open"])
-    return [
-        IncidentStatus(
-            id=row.incident.id,
-            sensor=row.name,
-            scope=row.scope,
-            node="" if row.owner == SHARED else row.owner,
-            kind=row.incident.kind,
-            key=row.incident.key,
-            summary=row.incident.summary,
-            state=state,
-            since=row.incident.opened,
-            ended=row.incident.ended,
-            cause=suppression.cause if state == "hidden" else "",
-            muted_until=suppression.muted_until if state == "muted" else None,
-            counted=counted.get(row.incident.id, {}),
-            told=attempts[row.incident.id],
-            next=owed.get(row.incident.id, {}),
+    def status(incident: Incident) -> IncidentStatus:
+        suppression = None if incident.is_resolved else suppressions.get(incident.sensor)
+        coming = {
+            each.consumer: text for each in incident.escalations if (text := _next_step(incident, each))
+        }
+        return IncidentStatus(
+            id=incident.id,
+            sensor=incident.origin.name,
+            scope=incident.origin.scope,
+            node=incident.origin.node,
+            kind=incident.kind,
+            key=incident.key,
+            summary=incident.summary,
+            state=_shown_state(incident),
+            since=incident.opened,
+            ended=incident.ended,
+            cause=suppression.causes[0].name if suppression and suppression.causes else "",
+            muted_until=suppression.muted_until if suppression and suppression.is_muted(now) else None,
+            counted=counted.get(incident.id, {}),
+            told=list(incident.attempts),
+            next=owed.get(incident.id, {}) | coming,
+            acknowledged_until=incident.acknowledged_until if incident.state is State.ACKNOWLEDGED else None,
+            resolution=incident.resolution,
+            ending=resolution_line(incident),
+            trouble="" if incident.is_resolved else trouble_line(incident),
         )
-        for row, state, suppression in listed
-    ]
+
+    return list(map(status, current))
+
+
+def _visible(app: AppContext, everywhere: bool) -> tuple[str, tuple[str, ...]]:
+    """As SQL, the incidents that the caller sees. Another node's projects cannot be matched with ours."""
+    if everywhere:
+        return "listed = 1", ()
+    return "listed = 1 AND (scope IN (?, ?) OR node <> ?)", (USER_SCOPE, app.scope, app.journal.node)
+
+
+def _shown_state(incident: Incident) -> ShownState:
+    if incident.state is State.OPEN and (incident.muted or incident.cause):
+        return "muted" if incident.muted else "hidden"
+    return incident.state.value
+
+
+def _next_step(incident: Incident, escalation: Escalation) -> str:
+    """When an `after` delivery is to hear of an incident, or "" if it has, or will not."""
+    if not escalation.is_waiting or incident.is_resolved or incident.muted:
+        return ""
+    due = max(incident.escalation_due(escalation), incident.acknowledged_until or 0.0)
+    return f"it is sent on {show_moment(due)} if it is still unresolved" if due < math.inf else ""
 
 
 def _owed(app: AppContext, unresolved: Sequence[Incident]) -> dict[int, dict[str, str]]:
-    """By incident and consumer, what keeps its first or its latest signal waiting."""
-    incident_of = {sequence: each.id for each in unresolved for sequence in (each.announced, each.latest)}
+    """By incident and consumer, what keeps its latest signal or its escalation waiting."""
+    incident_of = {
+        sequence: incident.id
+        for incident in unresolved
+        for sequence in (incident.latest, *(each.signal for each in incident.escalations))
+    }
     envelopes = [each for each in map(app.journal.signals.get, sorted(incident_of)) if each]
     owed: dict[int, dict[str, str]] = {}
     for outcome in signal_outcomes(app, envelopes):

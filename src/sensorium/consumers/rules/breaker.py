@@ -55,8 +55,8 @@ class Suspect:
     lag: float = 0.0
     head: int = 0
     """The breaker's `head` when the hold began."""
-    spoke: bool = False
-    """It echoed another sender's batch during the hold, which then proves nothing either way."""
+    inconclusive: bool = False
+    """A run for another sender may have caused its signal during the hold, so the hold does not count."""
 
     @property
     def tripped(self) -> bool:
@@ -117,7 +117,7 @@ class Breaker:
             if not arrival.echo:
                 self._excuse(sender, now)
             elif (suspect := self._suspect(sender, arrivals)) and suspect.until:
-                suspect.spoke |= suspect.head != self.head and not suspect.tripped
+                suspect.inconclusive |= suspect.head != self.head and not suspect.tripped
             elif suspect:
                 allowed = _RUNS_ON_CHANGES if arrival.change else _RUNS_ON_OTHERS
                 if suspect.holds or suspect.runs + arrival.runs > allowed:
@@ -142,7 +142,10 @@ class Breaker:
             suspect = self._suspect(sender, arrivals)
             if suspect and suspect.until:
                 kept[sender] = replace(
-                    suspect, holds=0 if suspect.spoke else suspect.holds + 1, until=0.0, spoke=False
+                    suspect,
+                    holds=0 if suspect.inconclusive else suspect.holds + 1,
+                    until=0.0,
+                    inconclusive=False,
                 )
             elif sender in arrivals and arrivals[sender].echo:
                 suspect = suspect or Suspect()
@@ -181,7 +184,7 @@ class Breaker:
     def _hold(self, suspect: Suspect, arrival: Arrival) -> float:
         if suspect.tripped:
             return min(HOUR * 2.0 ** min(suspect.holds - SILENT_HOLDS, 10), DAY)
-        # A source that spoke during the last batch would speak again in about as long.
+        # A source that fired during the last batch would fire again in about as long.
         first = min(max(2 * (self.ended - self.started), _MIN_HOLD), _MAX_FIRST_HOLD)
         return 2 * arrival.lag + first * 3.0**suspect.holds
 

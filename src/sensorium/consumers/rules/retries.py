@@ -20,7 +20,6 @@ MAX_PER_HOUR = 20
 MAX_PER_DAY = 100
 
 _STEADY_GAP = 890.0
-"""Just under the 15 minutes within which a receiver that is back must be used."""
 _COSTLY_WAITS = (5.0, 30.0, 120.0, 600.0, _STEADY_GAP)
 """The waits after costly tries in an outage. A day of them just fits into `MAX_PER_DAY`."""
 _FAILURES_BEFORE_NOTICE = 3
@@ -35,7 +34,6 @@ class Retries:
     """The error of the last run, if it failed."""
     failed_at: float = 0.0
     wait: float = 0.0
-    """The seconds from `failed_at` to the next try, if the budget allows it."""
     asked_to_wait: bool = False
     """The receiver named the wait, so not even an urgent signal ends it."""
     outages: int = 0
@@ -52,16 +50,11 @@ class Retries:
     """The sequence of the signal that last failed alone."""
     failures: int = 0
     """How often the suspect signal has failed."""
-    times: list[float] = field(default_factory=list)
-    """The times of the last day's retries."""
+    spent: Budget = field(default_factory=Budget)
+    """The retries of the last day."""
 
-    @property
-    def spent(self) -> Budget:
-        return Budget(self.times, [1] * len(self.times))
-
-    @spent.setter
-    def spent(self, budget: Budget) -> None:
-        self.times = list(budget.times)
+    def __post_init__(self) -> None:
+        self.spent = Budget.load(self.spent)
 
     @property
     def keeps_failing(self) -> bool:

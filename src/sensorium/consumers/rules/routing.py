@@ -1,19 +1,20 @@
 """Routing: the stages that decide, for one signal and one consumer, whether it goes into the next wake.
 
 A signal that a consumer's filter admits goes through the consumer's stages in order. Each stage passes it on,
-perhaps reworded, holds it, or skips it for good. A held signal keeps no later one waiting.
+perhaps reworded, holds it, or skips it for good. A held signal keeps no later one waiting. Stages also hear
+when a run starts and ends.
 """
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from sensorium.consumers.rules.runs import PendingWake, RunResult
+from sensorium.consumers.rules.selection import NotDue
 from sensorium.model.filters import Envelope, Filter
-from sensorium.model.patterns import Pattern
-from sensorium.model.signals import Signal
+from sensorium.model.signals import Attention
 
-FINISHED = "consumer.finished"
-
-_MAX_SKEW_SECONDS = 5.0
+MAX_HOLD_SECONDS = 900.0
+"""Timers do not follow the wall clock when it is set, so a timed hold is reviewed at least this often."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,9 +22,10 @@ class Hold:
     """Keep the signal back for now."""
 
     reason: str
-    """Stored in the receipt, for `why` to show. It is written again whenever it differs."""
+    """Stored in the receipt, for `why` to show."""
     until: float | None = None
-    """When to route the signal again, at the latest."""
+    """When to route the signal again. With None it waits until the stage's `version` changes."""
+    stage: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,62 +35,77 @@ class Skip:
     reason: str
 
 
+@dataclass(frozen=True, slots=True)
+class Secondhand(Envelope):
+    """A signal that is somebody else's work, and so only informs."""
+
+    @classmethod
+    def of(cls, envelope: Envelope, remark: str) -> "Secondhand":
+        summary = f"({remark}) {envelope.signal.summary}"
+        signal = replace(envelope.signal, attention=Attention.INFORM, summary=summary, note="")
+        return cls(signal, envelope.scope, envelope.target, envelope.maker)
+
+
 Route = Envelope | Hold | Skip
 
 
-class Stage:
-    """One routing rule.
+class RoutingStage:
+    """One rule of a consumer.
 
     A signal may be routed many times: when `version` changes, when a hold's time is up, just before a wake
     that has waited leaves, and before each retry. So a stage must not count on seeing a signal only once.
     """
 
     constant = False
-    """The stage's answer depends on the signal alone, so it is not asked again before a wake."""
+    """A signal that the stage has passed would pass again, so it is not asked again before a wake."""
 
-    free = False
-    """The look is for a reader that asks, or that is in a turn anyway. The consumer sets it."""
+    @property
+    def name(self) -> str:
+        """Stored with the signals that it holds."""
+        return type(self).__name__
 
-    def version(self, now: float) -> Hashable:
-        """A value read at each look. When it changes, pending and held signals are routed again."""
+    def version(self, now: float, skip_budget: bool) -> Hashable:
+        """A value read at each look. When it changes, what is pending and what it holds are routed again."""
         return None
 
-    def prepare(self, page: Sequence[Envelope]) -> None:
+    def prepare(self, page: Sequence[Envelope], now: float) -> None:
         """Called with the signals that `route` gets next, to read what it needs of them in one query."""
 
     def route(self, envelope: Envelope, now: float) -> Route:
-        raise NotImplementedError
+        return envelope
+
+    def on_open(self, now: float) -> None:
+        """A delivery is about to make its first run since a start, an edit or a crash."""
+
+    def on_wait(self, sequences: Sequence[int], waiting: NotDue, now: float) -> None:
+        """These signals have passed, and no wake is due for them yet."""
+
+    def on_start(self, run: PendingWake, now: float) -> None:
+        """A run of a delivery is about to start. This is part of one transaction."""
+
+    def on_end(self, run: PendingWake, result: RunResult, now: float) -> None:
+        """A run has ended, or a listener has been given a wake. This is part of the transaction for that."""
 
 
-class WaitStarts:
-    """Says when a wait began, so that setting the clock back does not make it longer."""
-
-    def __init__(self) -> None:
-        self._noticed: dict[float, float] = {}
-
-    def of(self, stored: float, now: float) -> float:
-        """The `stored` time or, if that lies in the future, the time at which this was first noticed."""
-        if stored > now + _MAX_SKEW_SECONDS:
-            self._noticed[stored] = min(self._noticed.get(stored, now), now)
-        return self._noticed.get(stored, stored)
-
-
-def route_page(stages: Sequence[Stage], page: Sequence[Envelope], now: float) -> list[Route]:
+def route_page(stages: Sequence[RoutingStage], page: Sequence[Envelope], now: float) -> list[Route]:
     """The route of each of these signals. The first stage that holds or skips one decides."""
     routes: list[Route] = list(page)
     for stage in stages:
-        if passed := [route for route in routes if isinstance(route, Envelope)]:
-            stage.prepare(passed)
-            routes = [stage.route(route, now) if isinstance(route, Envelope) else route for route in routes]
+        if not (places := [at for at, route in enumerate(routes) if isinstance(route, Envelope)]):
+            break
+        passed = [route for route in routes if isinstance(route, Envelope)]
+        stage.prepare(passed, now)
+        for at, envelope in zip(places, passed, strict=True):
+            if (route := stage.route(envelope, now)) is not envelope:
+                if isinstance(route, Hold):
+                    route = Hold(
+                        route.reason, route.until and min(route.until, now + MAX_HOLD_SECONDS), stage.name
+                    )
+                routes[at] = route
     return routes
 
 
-def is_notice(signal: Signal) -> bool:
-    """Whether the signal tells of a consumer's own trouble or work."""
-    return signal.source.startswith("/consumer/")
-
-
-class Notices(Stage):
+class Notices(RoutingStage):
     """A consumer that acts gets other consumers' notices only if it asks for types, and never its own."""
 
     constant = True
@@ -97,12 +114,4 @@ class Notices(Stage):
         self._wanted = wanted
 
     def route(self, envelope: Envelope, now: float) -> Route:
-        if envelope.target or not is_notice(envelope.signal):
-            return envelope
-        if (envelope.scope, envelope.signal.sensor) == (self._wanted.scope, self._wanted.consumer):
-            return Skip("it is this consumer's own notice")
-        if envelope.signal.type == FINISHED and not any(
-            Pattern(text).matches(FINISHED) for text in self._wanted.types if text != "**"
-        ):
-            return Skip("it is a delivery's answer, and `on` does not name its type")
-        return envelope if self._wanted.types else Skip("it is a notice, and this consumer asks for none")
+        return Skip(reason) if (reason := self._wanted.refusal_of_notice(envelope)) else envelope

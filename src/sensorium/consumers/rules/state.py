@@ -18,8 +18,6 @@ class ConsumerState:
     breaker: Breaker = field(default_factory=Breaker)
     first: list[int] = field(default_factory=list)
     """The order in which to try the batch that is in flight, where that is not the journal's."""
-    interrupted: list[int] = field(default_factory=list)
-    """The latest signals that were held after a run with them was cut short. They may have arrived."""
     trouble: str = ""
     """What is wrong: the last run's error, or a breaker that has tripped."""
     held: str = ""

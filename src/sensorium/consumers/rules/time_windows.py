@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
-from sensorium.consumers.rules.routing import Hold, Route, Stage, WaitStarts
+from sensorium.consumers.rules.routing import Hold, Route, RoutingStage
 from sensorium.model.cron import cron_times
 from sensorium.model.filters import Envelope
 from sensorium.model.quiet_hours import quiet_until, show_moment
@@ -14,11 +14,10 @@ from sensorium.model.signals import Attention
 if TYPE_CHECKING:
     from sensorium.model.governor_settings import GovernorSettings
 
-_MAX_HOLD_SECONDS = 900.0
-"""Timers do not follow the wall clock when it is set, so a long hold is looked at again this often."""
+_MAX_SKEW_SECONDS = 5.0
 
 
-class TimeWindows(Stage):
+class TimeWindows(RoutingStage):
     """Holds all but urgent signals until the next scheduled time, and through quiet hours."""
 
     def __init__(
@@ -29,17 +28,17 @@ class TimeWindows(Stage):
         """`available_since` says when each signal was stored. One that it leaves out goes by its own time."""
         self._current_settings = settings
         self._available_since = available_since
-        self._settings = self._in_force()
+        self._settings = self._in_force(skip_budget=False)
         self._since: Mapping[int, float] = {}
-        self._starts = WaitStarts()
+        self._noticed: dict[float, float] = {}
         self._quiet: tuple[float, float | None] | None = None
 
-    def version(self, now: float) -> Hashable:
-        self._settings = settings = self._in_force()
+    def version(self, now: float, skip_budget: bool) -> Hashable:
+        self._settings = settings = self._in_force(skip_budget)
         self._quiet = None
         return settings and (tuple(settings.quiet), settings.schedule, settings.timezone)
 
-    def prepare(self, page: Sequence[Envelope]) -> None:
+    def prepare(self, page: Sequence[Envelope], now: float) -> None:
         if self._settings and self._settings.schedule:
             self._since = self._available_since([envelope.signal.sequence for envelope in page])
 
@@ -50,25 +49,24 @@ class TimeWindows(Stage):
             return envelope
         zone = ZoneInfo(settings.timezone) if settings.timezone else None
         if settings.schedule:
-            since = self._starts.of(self._since.get(signal.sequence, signal.time), now)
+            since = self._since.get(signal.sequence, signal.time)
+            if since > now + _MAX_SKEW_SECONDS:  # The clock was set back, so the wait begins now.
+                self._noticed.setdefault(since, now)
+            since = self._noticed.get(since, since)
             if (due := _next_due(settings.schedule, int(since), zone)) > now:
-                return _hold(f"waits for the digest of {show_moment(due, zone)}", due, now)
+                return Hold(f"waits for the digest of {show_moment(due, zone)}", due)
         if not self._quiet or self._quiet[0] != now:
             self._quiet = now, quiet_until(settings.quiet, now, zone)
         if end := self._quiet[1]:
-            return _hold(f"quiet hours, until {show_moment(end, zone)}", end, now)
+            return Hold(f"quiet hours, until {show_moment(end, zone)}", end)
         return envelope
 
-    def _in_force(self) -> "GovernorSettings | None":
+    def _in_force(self, skip_budget: bool) -> "GovernorSettings | None":
         """Whether the windows apply. They do not for a reader that asks, or is in a turn anyway."""
         settings = self._current_settings()
         has_windows = bool(settings and (settings.quiet or settings.schedule))
         self.constant = not has_windows
-        return settings if has_windows and not self.free else None
-
-
-def _hold(reason: str, until: float, now: float) -> Hold:
-    return Hold(reason, min(until, now + _MAX_HOLD_SECONDS))
+        return settings if has_windows and not skip_budget else None
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,6 @@
-"""Incidents: each problem from its first signal to its end, and what keeps it from waking anyone.
+"""The pure rules of incidents, which the journal and `replay` both run.
 
-`incident` says what an incident is and when it is resolved. `tracking` turns one sensor's signals into
-incidents, and applies `mute` and `depends_on`. `wording` has the lines of an escalation.
-The journal and `replay` both run this code.
+An incident (`incident`) is a stored record that only `step` changes, given one of the `events` and the time.
+`tracker` turns a sensor's signals into those events, and raises the signals that an incident calls for.
+`suppression` has the mutes and causes that keep a sensor's signals from consumers.
 """

@@ -19,6 +19,8 @@ def with_budgets(state: dict[str, Any]) -> dict[str, Any]:
             "told": governor.get("told", []),
             "senders": governor.get("senders", {}),
         }
+    if retries := state.get("retries"):
+        retries["spent"] = _budget(retries.pop("times", []))
     return state
 
 

@@ -23,6 +23,7 @@ class Finished:
     """Why it could not start or was cut short, such as "timed out after 10s"."""
     where: str = ""
     """Where it ran, if that may be why it failed, such as "in the sandbox"."""
+    timed_out: bool = False
 
     @property
     def how(self) -> str:

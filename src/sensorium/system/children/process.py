@@ -13,6 +13,7 @@ import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -137,6 +138,7 @@ class Child:
     async def run(self, timeout: float, *, bounded: bool = True) -> Finished:
         """Start it and wait for it to end. After a cancellation `stdout` holds what it had printed."""
         problem = ""
+        timed_out = False
         async with _slot() if bounded else nullcontext():
             try:
                 async with self:
@@ -146,11 +148,11 @@ class Child:
                     await self._until(lambda: self.ended or self._paused is not None, timeout - wait)
                     if self._paused is not None:
                         problem = f"printed more than {(self._max_output or 0) / 2**20:g} MB and was stopped"
-                    elif self.status is None:
+                    elif timed_out := self.status is None:
                         problem = f"timed out after {show_duration(timeout)}"
             except CannotStart as error:
                 return Finished(NOT_STARTED, b"", "", str(error))
-        return self.finished(problem)
+        return replace(self.finished(problem), timed_out=True) if timed_out else self.finished(problem)
 
     def finished(self, problem: str = "") -> Finished:
         status = -signal.SIGKILL if self.status is None else self.status

@@ -6,7 +6,7 @@ from functools import cached_property
 from starlette.responses import Response
 
 from sensorium.api.context import AppContext
-from sensorium.api.reporting.consumers import ConsumerDetail, backlogs
+from sensorium.api.reporting.consumers import ConsumerReport, consumer_reports
 from sensorium.api.reporting.health import ConsumerStatus, SensorStatus, Status, status
 from sensorium.api.reporting.incidents import IncidentStatus, incidents, resolved_incidents
 from sensorium.model.receipts import Role
@@ -56,7 +56,7 @@ def incident_report(app: AppContext, found: Status, most_open: int, most_resolve
     listed = incidents(app, limit=most_open)
     unresolved = sorted(listed.incidents, key=lambda each: (each.state != "open", -each.id))
     troubled = [each for each in found.consumers if each.trouble or each.parked]
-    held = backlogs(app, [each for each in found.consumers if each.held and each not in troubled])
+    held = consumer_reports(app, [each for each in found.consumers if each.held and each not in troubled])
     stuck = [*troubled, *(each.consumer for each in held if _has_spent_budget(each))]
     return IncidentReport(
         unresolved, listed.more, resolved_incidents(app, most_resolved), stuck[:_STUCK_LISTED], found
@@ -68,7 +68,7 @@ def incident_list(request: PageRequest) -> Response:
     return request.render("incidents", report=report)
 
 
-def _has_spent_budget(detail: ConsumerDetail) -> bool:
+def _has_spent_budget(detail: ConsumerReport) -> bool:
     """Other waits, such as a cooldown or quiet hours, are routine."""
     if not (budget := detail.budget):
         return False

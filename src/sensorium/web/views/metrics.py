@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from starlette.responses import Response
 
 from sensorium.api.reporting.health import Status, status
-from sensorium.api.reporting.incidents import State, count_unresolved
+from sensorium.api.reporting.incidents import ShownState, count_unresolved
 from sensorium.incidents.rules.incident import Kind
 from sensorium.web.request import PageRequest
 
@@ -47,7 +47,7 @@ def metrics(request: PageRequest) -> Response:
 @dataclass(frozen=True)
 class _Metrics(Collector):
     status: Status
-    incidents: Mapping[tuple[Kind, State], int]
+    incidents: Mapping[tuple[Kind, ShownState], int]
 
     def collect(self) -> Iterator[Metric]:
         found = self.status
@@ -69,7 +69,7 @@ class _Metrics(Collector):
             "sensorium_incidents", "Unresolved incidents.", labels=("kind", "state")
         )
         for kind in Kind:
-            for state in ("open", "muted", "hidden"):
+            for state in ("open", "working", "acknowledged", "muted", "hidden"):
                 incidents.add_metric((kind, state), self.incidents.get((kind, state), 0))
         yield incidents
         nodes = GaugeMetricFamily("sensorium_node_up", "Whether a node renews its leases.", labels=["node"])

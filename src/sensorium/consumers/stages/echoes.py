@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 
 from sensorium.config.plan import Plan
+from sensorium.consumers.record import ConsumerRecord
 from sensorium.consumers.rules.breaker import Arrival, Breaker, Suspect
 from sensorium.consumers.rules.governor import sender_of
-from sensorium.consumers.rules.routing import Hold, Route, Stage, is_notice
+from sensorium.consumers.rules.routing import Hold, Route, RoutingStage
+from sensorium.consumers.rules.runs import PendingWake, RunResult
 from sensorium.consumers.store import ConsumerStore
-from sensorium.journal import Journal
-from sensorium.model.filters import Envelope
+from sensorium.model.filters import Envelope, is_notice
 from sensorium.model.readings import Change
 from sensorium.model.receipts import Role
-from sensorium.model.signals import CHANGED, CLEARED, Attention, Signal
+from sensorium.model.signals import CHANGED, CLEARED, PAUSED, Attention, Signal
 from sensorium.model.wakes import Wake
 from sensorium.sensing.store import SensorStore
 
@@ -27,24 +28,23 @@ _TRIPPED = "the breaker has paused it, as each run caused the signals that start
 _TESTING = "the breaker holds it for a moment, to see whether the delivery's own runs cause these signals"
 
 
-class EchoGuard(Stage):
+class EchoGuard(RoutingStage):
     """Notes each sender's latest signal as it goes by, for the breaker to judge."""
 
     constant = True
 
-    def __init__(
-        self, journal: Journal, plan: Callable[[], Plan], *, each: bool, prompt: bool, ordered: bool
-    ) -> None:
-        """With `each` every signal is a run, and with `prompt` an `inform` signal starts one too.
-
-        With `ordered`, other senders wait out a short hold as well, so that it changes no order.
-        """
-        self._ordered = ordered
-        self._all_held_until = 0.0
-        self._journal = journal
+    def __init__(self, record: ConsumerRecord, plan: Callable[[], Plan], *, each: bool) -> None:
+        """With `each` every signal is a run."""
+        subscription = record.subscription()
+        self._record = record
+        self._journal = record.journal
         self._plan = plan
         self._each = each
-        self._prompt = prompt
+        self._prompt = subscription.prompt or bool(subscription.prompt_types)
+        """An `inform` signal starts a run too."""
+        self._ordered = bool(subscription.batch)
+        """Other senders wait out a short hold as well, so that it changes no order."""
+        self._all_held_until = 0.0
         self._breaker = Breaker()
         self._held: dict[str, Suspect] = {}
         self._tripped: list[str] = []
@@ -63,8 +63,12 @@ class EchoGuard(Stage):
         until = min(max(tests), breaker.ended + _MAX_ORDERED_WAIT) if tests and self._ordered else 0.0
         self._all_held_until = until if until > now else 0.0
 
-    def version(self, now: float) -> Hashable:
-        return self._all_held_until, *((sender, each.until) for sender, each in self._held.items())
+    def version(self, now: float, skip_budget: bool) -> Hashable:
+        return (
+            self._breaker.head,
+            self._all_held_until,
+            *((sender, each.until) for sender, each in self._held.items()),
+        )
 
     def route(self, envelope: Envelope, now: float) -> Route:
         signal = envelope.signal
@@ -80,7 +84,30 @@ class EchoGuard(Stage):
             return Hold(_IN_ORDER, self._all_held_until)
         return envelope
 
-    def arrivals(self) -> dict[str, Arrival]:
+    def on_end(self, run: PendingWake, result: RunResult, now: float) -> None:
+        with self._record.editing() as state:
+            state.breaker.end(self._journal.signals.head(), now)
+
+    def review(self, breaker: Breaker, now: float) -> bool:
+        """Have the breaker judge what has come since the last batch. True means that its holds changed."""
+        before = repr(breaker)
+        tripped = breaker.review(self._arrivals(), now)
+        if repr(breaker) == before:
+            return False
+        record = self._record
+        with record.editing() as state:
+            state.breaker = breaker
+            for sender in tripped:
+                summary = (
+                    f"{record.name} is paused for {_name_of(sender)}: each run caused the "
+                    "signals that started the next; have the sensor ignore what it does"
+                )
+                record.raise_notice(
+                    PAUSED, summary, {"consumer": record.name, "until": breaker.suspects[sender].until}
+                )
+        return True
+
+    def _arrivals(self) -> dict[str, Arrival]:
         """What each sender has sent since the last batch started."""
         for sender, envelope in self._latest.items():
             if sender not in self._judged or self._judged[sender][0] != envelope.signal.sequence:
@@ -90,17 +117,16 @@ class EchoGuard(Stage):
     def start(self, breaker: Breaker, wake: Wake, now: float) -> None:
         counts = Counter(map(_sender, wake.signals))
         runs = counts if self._each else dict.fromkeys(counts, 1)
-        breaker.start(self.arrivals(), runs, self._journal.signals.head(), now)
+        was_tripped = any(each.tripped for each in breaker.suspects.values())
+        breaker.start(self._arrivals(), runs, self._journal.signals.head(), now)
+        if was_tripped and not any(each.tripped for each in breaker.suspects.values()):
+            self._record.end_notices(PAUSED)
         breaker.took = max(wake.covered)
 
     def trouble(self) -> str:
         """What `status` says of a breaker that has tripped."""
-        names = [self.name_of(sender) for sender in self._tripped]
+        names = [_name_of(sender) for sender in self._tripped]
         return f"{_TRIPPED}; signals of {', '.join(names)} are held" if names else ""
-
-    @staticmethod
-    def name_of(sender: str) -> str:
-        return sender.rpartition("/")[2]
 
     def _arrival(self, envelope: Envelope, count: int) -> Arrival:
         signal = envelope.signal
@@ -127,6 +153,10 @@ class EchoGuard(Stage):
         runs = SensorStore(self._journal).history(envelope.scope, signal.sensor, _RUNS_SEARCHED)
         seen = (run.time for run in runs if any(isinstance(each.reading, Change) for each in run.decisions))
         return max((time for time in seen if time <= signal.time), default=signal.time)
+
+
+def _name_of(sender: str) -> str:
+    return sender.rpartition("/")[2]
 
 
 def _sender(signal: Signal) -> str:

@@ -1,0 +1,86 @@
+"""The routing stage by which an `after` delivery gets the incidents that have lasted, and nothing else."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from sensorium.consumers.record import ConsumerRecord
+from sensorium.consumers.rules.routing import Hold, Route, RoutingStage, Skip
+from sensorium.consumers.rules.runs import PendingWake
+from sensorium.deliveries.contract import Delivery
+from sensorium.incidents.rules import events, wording
+from sensorium.incidents.rules.incident import Incident, State
+from sensorium.incidents.table import INCIDENTS_VERSION
+from sensorium.model.filters import INCIDENTS, Envelope
+from sensorium.model.wakes import FRESH_SECONDS
+
+
+class Escalations(RoutingStage):
+    """Words each escalation as it leaves, and withdraws one whose incident no longer needs it.
+
+    Every delivery has this stage, since one that loses its `after` is still owed what it was waiting for.
+    """
+
+    def __init__(self, record: ConsumerRecord, delivery: Delivery) -> None:
+        self._record = record
+        self._only_escalations = delivery.config.after is not None
+        self._is_agent = delivery.starts_agent
+        self._is_person = delivery.reader == "person"
+        self._max_age = max(FRESH_SECONDS, delivery.gather)
+        """An escalation is worded afresh, so it counts as no older than it must to have gathered."""
+        self._incidents: dict[int, Incident] = {}
+        self.constant = not self._only_escalations
+
+    def version(self, now: float, skip_budget: bool) -> Hashable:
+        return None if self.constant else self._record.journal.counters()[INCIDENTS_VERSION]
+
+    def prepare(self, page: Sequence[Envelope], now: float) -> None:
+        incidents = self._record.incidents
+        if self._only_escalations or self._is_person:
+            incidents.adopt(page, now)
+        wanted = [each.signal.sequence for each in page if each.maker == INCIDENTS or self._is_person]
+        self._incidents = incidents.of_signals(wanted)
+        self.constant &= not any(each.maker == INCIDENTS for each in page)
+
+    def route(self, envelope: Envelope, now: float) -> Route:
+        signal = envelope.signal
+        incident = self._incidents.get(signal.sequence)
+        if incident and envelope.maker == INCIDENTS:
+            return self._escalation(envelope, incident, now)
+        if self._only_escalations and not envelope.target:
+            return Skip("this delivery has `after`, so it hears only of incidents that last")
+        if incident and incident.escalations and incident.may_escalate and signal.attention.wakes:
+            summary = wording.with_suffix(signal.summary, wording.how_to_acknowledge(incident))
+            return replace(envelope, signal=replace(signal, summary=summary))
+        return envelope
+
+    def on_start(self, run: PendingWake, now: float) -> None:
+        """Note that these may arrive, before they can. Each is then followed by its end, through any kill."""
+        if self.constant:
+            return
+        marks = self._record.incidents.marks_of(run.wake.covered)
+        with self._record.incidents.tracking(now) as tracker:
+            for incident in tracker.table.load({mark.incident for mark in marks.values()}):
+                if incident.escalation(self._record.key):
+                    tracker.apply(incident, events.Sent(self._record.key))
+
+    def _escalation(self, envelope: Envelope, incident: Incident, now: float) -> Route:
+        signal = envelope.signal
+        escalation = incident.escalation(self._record.key)
+        if not escalation or escalation.signal != signal.sequence:
+            return Skip("it was resolved in time" if incident.is_resolved else "a later signal stands for it")
+        dependants = signal.data.get(wording.ALSO_AFFECTED, ())
+        if incident.state is State.ACKNOWLEDGED:
+            return Hold("a person has acknowledged it", incident.acknowledged_until)
+        if incident.muted and not dependants:
+            return Hold("waits until its sensor is unmuted")
+        node = incident.origin.node
+        worded = replace(
+            signal,
+            summary=wording.escalation_line(incident, dependants, now, for_person=not self._is_agent),
+            data=signal.data | {"attempts": wording.attempts_data(incident)},
+            note=incident.note if self._is_agent else "",
+            time=max(signal.time, now - self._max_age),
+            node=node,
+            remote=node != self._record.journal.node,
+        )
+        return replace(envelope, signal=worded)
