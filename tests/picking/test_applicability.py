@@ -193,6 +193,7 @@ def test_a_sensor_keeps_its_own_fields_that_are_named_like_shared_settings():
         unusual: str = "x"
         match: str = "("
         depends_on: int = 3
+        usage: float = 0.5
 
     config = Config(id=7, select=["a b"], until="2031", above=5)
     assert (config.id, config.shared_settings.depends_on, config.fires_once) == (7, [], False)

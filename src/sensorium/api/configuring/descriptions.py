@@ -63,7 +63,9 @@ def wakes_when(spec: AnySpec) -> str:
 
 
 def _fires_at_first_sight(config: Any) -> bool:
-    return not (config.for_ or config.usage().has("per", "unusual") or isinstance(config, LineSettings))
+    return not (
+        config.for_ or config.picking_usage().has("per", "unusual") or isinstance(config, LineSettings)
+    )
 
 
 def _events(config: Any, source: _Source) -> Iterator[str]:
@@ -86,7 +88,7 @@ def _conditions(config: Any, source: _Source) -> Iterator[str]:
 
 
 def _has_value(config: Any, source: _Source) -> bool:
-    picks = config.usage().has("select", "extract", "per", "above", "below", "unusual")
+    picks = config.picking_usage().has("select", "extract", "per", "above", "below", "unusual")
     return bool(source.value or (source.item and picks))
 
 
@@ -95,7 +97,7 @@ def _value(config: Any, source: _Source) -> str:
     whole = source.value or f"a {source.item}{_filters(config)}"
     if not per:
         return _picked(config, whole)
-    if source.value or config.usage().has("select", "extract"):
+    if source.value or config.picking_usage().has("select", "extract"):
         return f"the rise within {show_duration(per)} of {_picked(config, whole)}"
     return f"the count in {show_duration(per)} (one for each {source.item}{_filters(config)})"
 

@@ -40,7 +40,7 @@ class Picker:
         tracing: bool = False,
     ) -> None:
         """`saved` is all that `take_changes` gave, merged. `sources` has the keys of a list of sources."""
-        usage = config.usage()
+        usage = config.picking_usage()
         setup = Setup(config, config.shared_settings, usage, saved, sources)
         stages = [
             stage(setup) for stage in STAGES if stage.is_used(usage) and not issubclass(stage, GateRule)

@@ -18,8 +18,9 @@ from sensorium.pipeline.pick.stage import ROW_PREFIX, belongs_to
 from sensorium.pipeline.pick.stages import picking_settings
 from sensorium.pipeline.pick.stages.grouping import GroupLines
 
-TARGET_ROW = "aim"  # As release 0.1.0 stored it.
-QUESTION_ROW = "question"
+# The names of these rows are part of the stored format.
+_TARGET_ROW = "aim"
+_SETTINGS_ROW = "question"
 _OFFSET_ROW = f"{ROW_PREFIX}clock:offset"
 
 _NO_SECRETS = Masker()
@@ -46,7 +47,7 @@ class PickingGate:
         self._tracing = tracing
         self._is_saved = saved is not None
         rows = dict(saved or {})
-        self._asked = {name: rows.pop(name, None) for name in (TARGET_ROW, QUESTION_ROW)}
+        self._saved_digests = {name: rows.pop(name, None) for name in (_TARGET_ROW, _SETTINGS_ROW)}
         self._saved_offset: float = rows.pop(_OFFSET_ROW, 0.0)
         self._picker_rows = {name: rows.pop(name) for name in list(rows) if name.startswith(ROW_PREFIX)}
         self._changes: dict[str, Any | None] = {}
@@ -54,34 +55,34 @@ class PickingGate:
         self.picker = self._new_picker()
         latest = max([self.picker.latest_time, *(row["at"] for row in rows.values())])
         self._time = ForwardTime(self._saved_offset, latest)
-        self.picker_used = False
+        self._picker_is_active = False
         """Until the picker has had material it has no timer and no rows to store."""
         self.picks_changed = False
 
     def resume(self, target: str, now: float) -> Verdict:
         """Forget what was learned under other settings. `target` is a digest of what the sensor watches.
 
-        Another target makes all of it void. Another question about the same target makes values start
-        afresh, while the errors that a log has shown stay known. A true condition outlasts both.
+        A new target resets all state. New picks or limits reset the values, while the errors that a log has
+        shown stay known. A true condition outlasts both.
         """
-        question = _question(self._settings, self._sources)
-        asked = self._asked[QUESTION_ROW] or question
-        rows = {TARGET_ROW: target, QUESTION_ROW: question}
-        self._changes |= {name: row for name, row in rows.items() if row != self._asked[name]}
-        is_new_target = self._asked[TARGET_ROW] not in (None, target)
-        self.picks_changed = is_new_target or asked["picks"] != question["picks"]
-        gone = [source for source in asked["sources"] if source not in self._sources]
+        current = _settings_digests(self._settings, self._sources)
+        previous = self._saved_digests[_SETTINGS_ROW] or current
+        rows = {_TARGET_ROW: target, _SETTINGS_ROW: current}
+        self._changes |= {name: row for name, row in rows.items() if row != self._saved_digests[name]}
+        is_new_target = self._saved_digests[_TARGET_ROW] not in (None, target)
+        self.picks_changed = is_new_target or previous["picks"] != current["picks"]
+        gone = [source for source in previous["sources"] if source not in self._sources]
 
-        void = [
+        outdated = [
             name
             for name in self._picker_rows
             if (is_new_target if name.startswith(GroupLines.PREFIX) else self.picks_changed)
             or any(belongs_to(name.split(":", 2)[2], source) for source in gone)
         ]
-        for name in void:
+        for name in outdated:
             del self._picker_rows[name]
             self._changes[name] = None
-        if void:
+        if outdated:
             self.picker = self._new_picker()
 
         def source_of(key: str | None) -> str | None:
@@ -90,7 +91,7 @@ class PickingGate:
         edit = Edit(
             has_new_target=is_new_target,
             has_new_picks=self.picks_changed,
-            has_new_limits=asked["limits"] != question["limits"],
+            has_new_limits=previous["limits"] != current["limits"],
             recount_seconds=self._settings.shared_settings.per or 0.0,
             gives_conditions=Gives.CONDITIONS in self._settings.gives(),
             is_removed=lambda key: any(belongs_to(key, source) for source in gone),
@@ -128,7 +129,7 @@ class PickingGate:
 
     def due(self, now: float) -> Sequence[Reading]:
         """The counts that time alone has changed, for `judge`."""
-        return self.picker.due(self._time.advance(now)) if self.picker_used else ()
+        return self.picker.due(self._time.advance(now)) if self._picker_is_active else ()
 
     def judge(self, readings: Sequence[Reading], now: float) -> Verdict:
         """Judge readings that have been picked already."""
@@ -154,7 +155,7 @@ class PickingGate:
 
     def stop_counting(self) -> None:
         """A recording has ended. The counts of `per` stand, since nothing is known of the time after it."""
-        self.picker_used = False
+        self._picker_is_active = False
 
     def relax(self, now: float) -> None:
         self._gate.relax(self._time.advance(now))
@@ -171,7 +172,7 @@ class PickingGate:
     def next_call(self) -> float | None:
         """When to call `feed`, if no run comes before. It may be past."""
         due = self._gate.next_call
-        if self.picker_used and (count_due := self.picker.next_call) is not None:
+        if self._picker_is_active and (count_due := self.picker.next_call) is not None:
             due = count_due if due is None else min(due, count_due)
         return self._time.to_wall(due) if due is not None and self._time.offset else due
 
@@ -183,10 +184,10 @@ class PickingGate:
         if self._changes:
             changes = self._changes | changes
             self._changes = {}
-        return changes | self.picker.take_changes() if self.picker_used else changes
+        return changes | self.picker.take_changes() if self._picker_is_active else changes
 
     def _set_time(self, run: PickRun, now: float, since: float | None) -> None:
-        self.picker_used = True
+        self._picker_is_active = True
         run.now = self._time.advance(now)
         run.since = run.now if since is None else run.now - max(now - since, 0.0)
 
@@ -206,9 +207,9 @@ class PickingGate:
         return Picker(self._settings, self._picker_rows, self._sources, tracing=self._tracing)
 
 
-def _question(settings: PickSettings, sources: Sequence[str]) -> dict[str, Any]:
-    """What is asked about the target. Only settings in use count, so that a new setting changes nothing."""
-    usage = settings.usage()
+def _settings_digests(settings: PickSettings, sources: Sequence[str]) -> dict[str, Any]:
+    """What shows an edit of the picks, limits or sources. Unused settings are left out, as new ones are."""
+    usage = settings.picking_usage()
 
     def digest_of(*names: str) -> str:
         given = {name: getattr(settings, name) for name in usage.settings.intersection(names)}

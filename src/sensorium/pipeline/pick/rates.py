@@ -47,7 +47,7 @@ class Rates:
 
     def __init__(self, settings: "PickSettings", saved: dict[str, Any]) -> None:
         self._settings = settings
-        usage = settings.usage()
+        usage = settings.picking_usage()
         self._length = settings.per or 0.0
         self._is_polled = isinstance(settings, PaceSettings)
         self._noun = "lines" if Gives.LINES in usage.gives else "events"

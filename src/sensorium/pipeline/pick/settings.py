@@ -109,9 +109,10 @@ class PickSettings(GateSettings):
         return getattr(self.shared_settings, name, None)
 
     def is_given(self, *names: str) -> bool:
-        return self.usage().has(*names)
+        return self.picking_usage().has(*names)
 
-    def usage(self) -> Usage:
+    def picking_usage(self) -> Usage:
+        """What decides which stages run."""
         return Usage(self.gives(), self._names_in_use())
 
     def picks_or_filters(self) -> bool:
@@ -131,7 +132,7 @@ class PickSettings(GateSettings):
 
     def match_is_condition(self) -> bool:
         """Whether `match` tests values. Otherwise it chooses among lines and facts."""
-        return self.usage().match_is_condition
+        return self.picking_usage().match_is_condition
 
     def for_gate(self) -> Self:
         """The shared settings, less a `match` that filters, which the gate would take for a condition."""
