@@ -384,13 +384,13 @@ def _last_incident_type(app: AppContext, sensor: SensorSpec) -> str | None:
 
 def _likely_type(sensor: SensorSpec, last_type: str | None) -> str:
     config = sensor.config
-    if config.is_given("above", "below", "unusual", "until") or (
+    if config.picking_usage().has("above", "below", "unusual", "until") or (
         config.match and config.match_is_condition()
     ):
         return MET
     if last_type:
         return last_type
-    forms = Gives.FACTS if config.is_given("each") else config.gives()
+    forms = Gives.FACTS if config.picking_usage().has("each") else config.gives()
     if Gives.CONDITIONS in forms and Gives.LINES not in forms:
         return MET
     return _UNKNOWN_FACT if forms == Gives.FACTS else CHANGED

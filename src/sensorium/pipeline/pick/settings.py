@@ -105,12 +105,6 @@ class PickSettings(GateSettings):
         defaults = _defaults_behind_own_fields(type(self))
         return self.model_copy(update=defaults) if defaults else self
 
-    def shared(self, name: str) -> Any:
-        return getattr(self.shared_settings, name, None)
-
-    def is_given(self, *names: str) -> bool:
-        return self.picking_usage().has(*names)
-
     def picking_usage(self) -> Usage:
         """What decides which stages run."""
         return Usage(self.gives(), self._names_in_use())
