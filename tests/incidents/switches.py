@@ -1,10 +1,10 @@
 """A sensor that reports what the test has set, at no cost."""
 
-from sensorium import Change, Condition, Emit, Fail, PollingSensor, Signal
+from sensorium import Change, Condition, Emit, Fail, PollingSensor, Signal, Value
 
 states = {}
 """By sensor: "down", "blind", "erring" (a change at each poll), "blip" (one change), "many N" (so many true
-conditions), or "fact ID"."""
+conditions), "fact ID", "value N" or "saying TEXT" (a true condition)."""
 
 
 class Switch(PollingSensor):
@@ -24,5 +24,11 @@ class Switch(PollingSensor):
                 return state, [Emit(Condition(n < int(count), f"host {n}", key=f"h{n}")) for n in range(150)]
             case ["fact", identity]:
                 return state, [Emit(Signal("order.created", summary=f"order {identity}", id=identity))]
+            case ["value", number]:
+                return state, [Emit(Value(float(number)))]
+            case ["saying", *words]:
+                return state, [Emit(Condition(True, " ".join(words)))]
+            case ["up"] if self.config.has_limit:
+                return state, []
             case [word]:
                 return state, [Emit(Condition(word == "down", f"{name} is {word}"))]

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import time
 from collections.abc import Coroutine, Mapping
 from contextlib import AsyncExitStack
@@ -76,6 +77,7 @@ class Harness:
     def configure(self, config: Config) -> None:
         """Save the config, as YAML text or as values. It takes effect at the next `settle` or `advance`."""
         self.home.config_file.write_text(config if isinstance(config, str) else json.dumps(config))
+        os.utime(self.home.config_file, (0, 0))  # A file that has just been saved is given time to settle.
         self._reload()
 
     async def start(self, *, listen: bool = True) -> None:
