@@ -82,7 +82,7 @@ async def test_files_that_came_while_stopped_are_a_fact_each(harness, project, m
 
 
 async def test_with_no_events_at_all_a_sweep_after_suspend_finds_the_files(harness, project, monkeypatch):
-    monkeypatch.setattr("sensorium.system.disk.watching.Watch.tell", lambda *_, **__: None)
+    monkeypatch.setattr("sensorium.system.disk.watching.Watch.add_hint", lambda *_, **__: None)
     await harness.start(File(file=project))
     write(project, *(f"d/{number}" for number in range(400)))
     await harness.clock.suspend(3600)
