@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sensorium import Change, Document, Lines, Sensor, Signal, Value
+from sensorium import BadInput, Change, Condition, Document, Lines, Sensor, Signal, Value
 from sensorium.pipeline.pick.stages.readability import ITEMS_WITHOUT_FIELDS, UNREADABLE_RUNS
 from tests.picking.timeline import DocumentSettings, FactSettings, LineSettings, Timeline
 
@@ -345,3 +345,9 @@ async def test_a_json_line_is_read_by_its_fields_when_a_stack_is_printed_below_i
 async def test_a_missing_field_contains_nothing(watch_with, test):
     watch = await watch_with(LineSettings(where=test))
     assert await watch.feed(Lines(['{"path": "/up"}', '{"level": "error", "msg": "full"}'])) == ["ERROR full"]
+
+
+@pytest.mark.parametrize("seconds", ["5m", -1, float("nan")])
+def test_a_condition_whose_expiry_is_no_number_of_seconds_is_refused(seconds):
+    with pytest.raises(BadInput, match="expires_after"):
+        Condition(True, expires_after=seconds)

@@ -41,6 +41,11 @@ class Condition:
     expires_after: float | None = field(default=None, compare=False, repr=False)
     """If its source repeats what is true: the seconds with no repeat after which it is no longer watched."""
 
+    def __post_init__(self) -> None:
+        seconds = self.expires_after
+        if seconds is not None and not (isinstance(seconds, int | float) and 0 <= seconds < math.inf):
+            raise BadInput(f"expires_after must be a finite number, 0 or more, not {seconds!r:.40}")
+
 
 @dataclass(frozen=True, slots=True)
 class Value:
