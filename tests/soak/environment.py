@@ -44,7 +44,7 @@ class Counter(Sensor):
 """,
     "outage.sh": """read -r number down < "$HOME/outage"
 [[ $down == *$SENSOR_NAME* ]] && met=true || met=false
-echo "{\\"condition_met\\": $met, \\"data\\": {\\"outage\\": $number}}"
+echo "{\\"condition_met\\": $met, \\"key\\": \\"outage-$number\\", \\"data\\": {\\"outage\\": $number}}"
 """,
     # It always has a grandchild that only a kill of its group would end.
     "hang.sh": "sleep 100000 &\nwait\n",

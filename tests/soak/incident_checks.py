@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import NamedTuple
 
 OUTAGE_SOURCES = ("/sensor/cause", "/sensor/dependant")
@@ -44,6 +45,10 @@ class RouteRow(NamedTuple):
     route: str
 
 
+def is_escalation(signal):
+    return signal["type"] in _OPENING and "incident" in signal["data"]
+
+
 def reports_of(signals, sensor, outage):
     """The sequences of the signals that say that this sensor is down in this outage."""
     return {
@@ -51,6 +56,7 @@ def reports_of(signals, sensor, outage):
         for signal in signals
         if (signal["source"], signal["type"]) == (f"/sensor/{sensor}", "condition.met")
         and signal["data"].get("outage") == outage.number
+        and not is_escalation(signal)
     }
 
 
@@ -80,13 +86,12 @@ def check_withheld(evidence):
 
 def check_escalations(evidence):
     """A repeat has the sequence of its first copy, so it does not count here."""
-    incident_of = {row.sequence: row.incident for row in evidence.routes}
     escalations, endings = defaultdict(set), defaultdict(set)
     for signal in evidence.paged:
         if signal["type"] == "incident.ended":
             endings[signal["data"]["incident"]].add(signal["sequence"])
         elif signal["source"] in OUTAGE_SOURCES:
-            escalations[incident_of.get(signal["sequence"], 0)].add(signal["sequence"])
+            escalations[signal["data"].get("incident", 0)].add(signal["sequence"])
     still_open = {row.id for row in evidence.incidents if row.is_open}
     for incident in sorted(escalations.keys() | endings.keys()):
         counts = len(escalations[incident]), len(endings[incident])
@@ -115,7 +120,7 @@ def check_tables(evidence):
 def _derive_states(journal):
     """The incidents of conditions and failures, and by sequence the incident of each of their signals."""
     incidents, open_ids, incident_of = {}, {}, {}
-    for signal in journal:
+    for signal in filterfalse(is_escalation, journal):
         sequence, kind = signal["sequence"], (_OPENING | _ENDING).get(signal["type"])
         identity = signal["source"].rpartition("/")[2], kind, signal.get("subject") or ""
         if signal["type"] in _OPENING:

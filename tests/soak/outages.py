@@ -12,11 +12,11 @@ from contextlib import suppress
 from itertools import count, cycle
 
 from tests.soak.environment import AFTER_SECONDS, DATABASE_ERRORS
-from tests.soak.incident_checks import Outage, reports_of
+from tests.soak.incident_checks import Outage, is_escalation, reports_of
 
 _OPEN_CONDITIONS = (
     "SELECT s.name, r.waits FROM incidents i JOIN sensors s ON s.id = i.sensor "
-    "JOIN signal_routes r ON r.sequence = i.id WHERE i.kind = 'condition' AND i.ended IS NULL"
+    "JOIN signal_routes r ON r.sequence = i.id WHERE i.kind = 'condition' AND i.closed IS NULL"
 )
 
 
@@ -27,9 +27,10 @@ class _Abandoned(Exception):
 class Outages(threading.Thread):
     """`finishing` lets the present outage run to its end, and `stopping` does not."""
 
-    def __init__(self, environment, pager, seed):
+    def __init__(self, environment, receiver, pager, seed):
         super().__init__(daemon=True)
         self._environment = environment
+        self._receiver = receiver
         self._pager = pager
         self._random = random.Random(f"{seed} outages")
         self.finishing = threading.Event()
@@ -76,8 +77,16 @@ class Outages(threading.Thread):
         outage.cause_was_off = self._environment.sensors_off_until > began
 
     def _await_escalation(self, outage):
+        def is_paged():
+            pages = filter(is_escalation, self._pager.signals())
+            return any((each["source"], each["data"].get("outage")) == wanted for each in pages)
+
+        wanted = "/sensor/dependant", outage.number
+        self._await(outage, "the pager to be told", is_paged)
         self._await(
-            outage, "the pager to be told", lambda: reports_of(self._pager.signals(), "dependant", outage)
+            outage,
+            "the webhook to be told",
+            lambda: reports_of(self._receiver.signals(), "dependant", outage),
         )
 
     def _await_route(self, outage, sensor):

@@ -27,7 +27,7 @@ _KILLS_PER_RETRY = 10
 _LONG_FAULTS = (0, 0, 0, 0, 0, 0, 6.0)
 """Every seventh fault lasts longer than SQLite waits for a lock."""
 _INCIDENTS = (
-    "SELECT i.id, s.name, i.kind, i.key, i.ended IS NULL FROM incidents i JOIN sensors s ON s.id = i.sensor"
+    "SELECT i.id, s.name, i.kind, i.key, i.closed IS NULL FROM incidents i JOIN sensors s ON s.id = i.sensor"
 )
 _ROUTES = "SELECT sequence, incident, route FROM signal_routes"
 
@@ -41,7 +41,7 @@ class SoakRun:
         self._pager = pager
         self._random = random.Random(seed)
         self._senders = [kind(environment, seed) for kind in (LogWriter, Poster, Emitter)]
-        self._outages = Outages(environment, pager, seed)
+        self._outages = Outages(environment, receiver, pager, seed)
         self._listener = Listener(environment)
         self._faults = faults.POSTGRESQL_FAULTS if environment.server else faults.FAULTS
         self._faults_left = []
@@ -129,7 +129,13 @@ class SoakRun:
             until(lambda: evidence.acknowledged["log"] in numbers_by_source(self._journal())["log"])
             until(lambda: [each["state"] for each in self._status()["sensors"]].count("paused") == 2)
             self._await_catching_up()
-            until(lambda: not environment.query("SELECT 1 FROM escalations WHERE closed = 0"))
+            until(
+                lambda: (
+                    not environment.query(
+                        "SELECT 1 FROM incidents WHERE kind = 'condition' AND due_at IS NOT NULL"
+                    )
+                )
+            )
             until(lambda: not any(each["pending"] for each in self._status()["consumers"]))
         self._listener.close()
         environment.call("daemon", "stop")

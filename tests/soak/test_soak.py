@@ -114,7 +114,8 @@ def sound_with_outage():
         "data": {"incident": 17},
     }
     evidence.journal.append(ending)
-    evidence.paged = [evidence.journal[18], evidence.journal[18], ending]
+    page = evidence.journal[18] | {"sequence": 23, "data": {"outage": 1, "incident": 17}}
+    evidence.paged = [page, page, ending]
     evidence.incidents = [IncidentRow(16, "cause", "condition", "", False)]
     evidence.incidents.append(IncidentRow(17, "dependant", "condition", "", False))
     evidence.outages = [Outage(1, "outlasting")]
@@ -132,7 +133,10 @@ def test_a_sound_outage_has_no_finding():
         (lambda e: e.delivered["webhook"].pop(-2), "the webhook got 'ww', not w+T"),
         (lambda e: setattr(e.outages[0], "awaits", "the pager"), "waited in vain for the pager"),
         (lambda e: e.paged.pop(), "1 escalations and 0 endings of incident 17"),
-        (lambda e: e.paged.append(e.journal[19]), "2 escalations and 1 endings of incident 17"),
+        (
+            lambda e: e.paged.append(e.paged[0] | {"sequence": 24}),
+            "2 escalations and 1 endings of incident 17",
+        ),
         (lambda e: e.paged.append(e.journal[20] | {"sequence": 22}), "1 escalations and 2 endings"),
         (lambda e: e.incidents.pop(0), "the incidents table lacks IncidentRow(id=16"),
         (lambda e: e.incidents.append(e.incidents[0]._replace(id=5)), "do not explain IncidentRow(id=5"),
