@@ -28,6 +28,12 @@ def main():
     parser.add_argument("--calm", type=float, default=120, help="seconds without a kill, to find leaks (120)")
     parser.add_argument("--seed", type=int, default=1, help="picks the faults and their moments (1)")
     parser.add_argument(
+        "--traffic",
+        type=float,
+        default=1,
+        help="scales the sources' 20 signals a second, for a machine too busy to deliver so many (1)",
+    )
+    parser.add_argument(
         "--store",
         choices=["sqlite", "postgresql"],
         default="sqlite",
@@ -72,7 +78,7 @@ def soak(options):
         loopback = stack.enter_context(Loopback())
         loopback.on("/webhook", receiver)
         loopback.on("/pager", pager)
-        environment = SoakEnvironment(folder, loopback.url(""), server)
+        environment = SoakEnvironment(folder, loopback.url(""), server, options.traffic)
         if options.disk == "tmpfs":
             stack.enter_context(faults.small_disk(environment))
         run = SoakRun(environment, receiver, pager, options.seed)
@@ -108,7 +114,10 @@ def report(run):
     print(f"listener: {len(evidence.wakes):,} wakes, with {lines:,} lines and {counted:,} counted")
     print("outages:", _tally(outage.kind for outage in evidence.outages))
     print("routes:", _tally(row.route for row in evidence.routes))
-    print("pager:", _tally(signal["type"] for signal in evidence.paged))
+    print("states seen:", _tally(state for outage in evidence.outages for state in set(outage.states)))
+    paged = {signal["sequence"]: signal["data"].get("resolution", "pages") for signal in evidence.paged}
+    print(f"pager: {_tally(paged.values())}, and {len(evidence.paged) - len(paged)} repeats")
+    print(f"agents: {len(evidence.agent_runs)} runs")
     for name, (early, late) in evidence.footprints.items():
         print(
             f"{name} in the calm: descriptors {early.descriptors} to {late.descriptors}, "

@@ -44,7 +44,14 @@ class Evidence:
     integrity: str = "ok"
     outages: list = field(default_factory=list)
     paged: list = field(default_factory=list)
-    """The signals that the `after` delivery got."""
+    """The signals that the `after` deliveries got."""
+    arrivals: dict = field(default_factory=dict)
+    """By sequence, when a signal first reached the webhook or the pager."""
+    agent_runs: list = field(default_factory=list)
+    unresolved: list = field(default_factory=list)
+    """What `sensorium incidents` listed at the end."""
+    finished_at: float = 0.0
+    """When the last wait for the pager began. Endings that were due by then must have come."""
     incidents: list = field(default_factory=list)
     routes: list = field(default_factory=list)
 
@@ -58,7 +65,7 @@ def findings(evidence):
         *(_sources, _deliveries, _repeats, _listener, _leaks, _health),
         incident_checks.check_outages,
         incident_checks.check_withheld,
-        incident_checks.check_escalations,
+        incident_checks.check_endings,
         incident_checks.check_tables,
     )
     return [finding for check in checks for finding in check(evidence)]

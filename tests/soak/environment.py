@@ -6,6 +6,8 @@ import os
 import socket
 import sqlite3
 import subprocess
+import threading
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 from string import Template
@@ -20,6 +22,8 @@ from tests.cli_harness import SENSORIUM, TIMEOUT, Running
 TOKEN = "a-token-for-the-soak"
 AFTER_SECONDS = 1
 """How long an incident lasts before the pager is told."""
+SINGLE_SENSORS = ("worked_on", "timed_out", "acknowledged", "resolved", "returning", "removed")
+"""The sensors that have one kind of outage each, and are named after it."""
 
 DATABASE_ERRORS = (sqlite3.Error, psycopg.Error)
 
@@ -42,9 +46,17 @@ class Counter(Sensor):
     def handle_event(self, event, n):
         return n + 1, [Emit(Signal("soak.python", {"n": n + 1})), Schedule(self.config.every)]
 """,
-    "outage.sh": """read -r number down < "$HOME/outage"
+    "outage.sh": """read -r key down < "$HOME/outages/$SENSOR_NAME"
 [[ $down == *$SENSOR_NAME* ]] && met=true || met=false
-echo "{\\"condition_met\\": $met, \\"key\\": \\"outage-$number\\", \\"data\\": {\\"outage\\": $number}}"
+echo "{\\"condition_met\\": $met, \\"key\\": \\"$key\\"}"
+""",
+    # It notes its prompt, and then hangs, or works for as long as it is kept busy.
+    "agent.sh": """ulimit -S -f unlimited
+prompt=$(cat)
+printf '\\n%s\\n' "$(date +%s.%N) ${prompt//$'\\n'/ }" >> "$HOME/agent-runs"
+[[ $1 == hang ]] && exec bash hang.sh
+while [[ -e $HOME/agent-busy ]]; do sleep 0.2; done
+echo "I could not mend it"
 """,
     # It always has a grandchild that only a kill of its group would end.
     "hang.sh": "sleep 100000 &\nwait\n",
@@ -62,24 +74,35 @@ governor: {base_cooldown: 0.3, max_per_window: 999999, max_per_hour: 999999, max
 deliveries:
   command: {command: [bash, receive.sh], governor: false, $each}
   webhook: {webhook: '$url/webhook', governor: false, $each}
-  pager: {webhook: '$url/pager', after: $after, sensors: [cause, dependant], governor: false, $each}
+  pager: {webhook: '$url/pager', after: $after, sensors: [$paged], governor: false, $each}
+  late_pager: {webhook: '$url/pager', after: 1d, sensors: [timed_out], governor: false, $each}
+  agent: {command: [bash, agent.sh], sensors: [worked_on, acknowledged], $agent, $each}
+  hanging_agent: {command: [bash, agent.sh, hang], sensors: [timed_out], $agent, timeout: 1, $enabled}
 sensors:
-  script: {script: count.sh, interval: 0.2, $leased$each}
-  python: {python: 'counting:Counter', every: 0.2, $leased$each}
+  script: {script: count.sh, interval: $gap, $leased$each}
+  python: {python: 'counting:Counter', every: $gap, $leased$each}
   cause: {script: outage.sh, interval: 0.5, $leased$each}
   dependant: {script: outage.sh, interval: 0.4, depends_on: cause, $leased$each}
+  worked_on: {script: outage.sh, interval: 0.7, $leased$each}
+  timed_out: {script: outage.sh, interval: 0.7, $leased$each}
+  acknowledged: {script: outage.sh, interval: 0.7, $leased$each}
+  resolved: {script: outage.sh, interval: 0.7, $leased$each}
+  returning: {script: outage.sh, interval: 0.7, $leased$each}
   inbound: {webhook: $port, secret: TOKEN, $each}
   log: {log: logs/app.log, settle: 0.05, habituation: false, engagement: {burst_threshold: 9999}, $each}
   hang: {script: hang.sh, interval: 0.5, $each}
 """)
+_REMOVABLE = Template("  removed: {script: outage.sh, interval: 0.7, $each}\n")
 
 
 class SoakEnvironment:
     """The scratch home of a soak. With a `server` the journal is in PostgreSQL, and there are two nodes."""
 
-    def __init__(self, folder: Path, url: str, server=None):
+    def __init__(self, folder: Path, url: str, server=None, traffic=1.0):
         self.folder = folder
         self.server = server
+        self.traffic = traffic
+        """Scales the rate at which the sources count."""
         self._url = url
         self._other_node = None
         self.sensors_off_until = 0.0
@@ -97,7 +120,15 @@ class SoakEnvironment:
         self.disk.mkdir()
         for name, text in _FILES.items():
             (self.config / name).write_text(text)
-        self.set_down(0)
+        self.agent_busy = folder / "agent-busy"
+        """While this file exists, the agent does not finish."""
+        self.config_lock = threading.RLock()
+        """Held by whoever writes the config, and for as long as a fault keeps it spoiled."""
+        self._settings = {"timeout": 30, "has_removable": False}
+        (folder / "outages").mkdir()
+        (folder / "outages/dependant").symlink_to("cause")  # So that both change at one moment.
+        for sensor in ("cause", *SINGLE_SENSORS):
+            self.set_down(sensor, "no-outage")
         # Bound but not listening, it keeps the port from other programs while the runtime is down.
         self._reserved = socket.socket()
         self._reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -107,18 +138,42 @@ class SoakEnvironment:
         if ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
             raise OSError("this process cannot adopt orphans")
 
-    def config_text(self, timeout=30, enabled=True):
-        """Another `timeout` is an edit to every entry, and so restarts it."""
-        each = f"timeout: {timeout}, enabled: {str(enabled).lower()}"
+    def config_text(self, enabled=True):
+        switch = f"enabled: {str(enabled).lower()}"
         store, leased = ("store: ${DATABASE}\nnode: a", "run_on: any, ") if self.server else ("", "")
-        return _CONFIG.substitute(
-            url=self._url, port=self.port, after=AFTER_SECONDS, each=each, store=store, leased=leased
-        )
+        values = {
+            "url": self._url,
+            "port": self.port,
+            "gap": 0.2 / self.traffic,
+            "after": AFTER_SECONDS,
+            "paged": ", ".join(
+                name for name in ("cause", "dependant", *SINGLE_SENSORS) if name != "timed_out"
+            ),
+            "agent": "format: text, fallback: true, gather: 0, governor: false",
+            "enabled": switch,
+            "each": f"timeout: {self._settings['timeout']}, {switch}",
+            "store": store,
+            "leased": leased,
+        }
+        templates = [_CONFIG, _REMOVABLE] if self._settings["has_removable"] else [_CONFIG]
+        return "".join(template.substitute(values) for template in templates)
 
-    def set_down(self, outage, *sensors):
-        """From now on these sensors report this outage, and the others are well."""
-        (draft := self.folder / "outage.new").write_text(f"{outage} {' '.join(sensors)}\n")
-        draft.rename(self.folder / "outage")
+    def edit_config(self, **settings):
+        """Save a sound config. Another `timeout` restarts the entries, and `has_removable` adds a sensor."""
+        with self.config_lock:
+            self._settings |= settings
+            self.save_config(self.config_text())
+
+    def save_config(self, text):
+        """In place and in two writes, as the worst editor does."""
+        with self.config_lock, (self.config / "config.yaml").open("w") as file:
+            time.sleep(0.01)
+            file.write(text)
+
+    def set_down(self, sensor, key, *down):
+        """From now on this sensor and its dependant report this key: as true if they are among `down`."""
+        (draft := self.folder / f"outages/{sensor}.new").write_text(f"{key} {' '.join(down)}\n")
+        draft.rename(self.folder / "outages" / sensor)
 
     def query(self, statement):
         """The rows of a SELECT on the journal. It may raise one of `DATABASE_ERRORS`."""

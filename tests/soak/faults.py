@@ -107,32 +107,33 @@ def killed_other_node(environment, _):
 
 @contextmanager
 def edited_config(environment, random):
-    _save(environment, environment.config_text(random.randint(30, 300)))
+    environment.edit_config(timeout=random.randint(30, 300))
     yield
 
 
 @contextmanager
 def half_written_config(environment, random):
-    text = environment.config_text(random.randint(30, 300))
-    end = random.randrange(len(text))
+    timeout = random.randint(30, 300)
+    text = environment.config_text()
+    end = int(random.random() * len(text))
     end = random.choice([end, text.rfind("\n", 0, end) + 1])
     with _without_sensors(environment, text[:end]):
         yield
-        _save(environment, text)
+        environment.edit_config(timeout=timeout)
 
 
 @contextmanager
 def broken_config(environment, random):
     with _without_sensors(environment, random.choice(_BROKEN)):
         yield
-        _save(environment, environment.config_text(random.randint(30, 300)))
+        environment.edit_config(timeout=random.randint(30, 300))
 
 
 @contextmanager
 def all_disabled(environment):
-    with _without_sensors(environment, environment.config_text(enabled=False)):
+    with environment.config_lock, _without_sensors(environment, environment.config_text(enabled=False)):
         yield
-        _save(environment, environment.config_text())
+        environment.edit_config()
 
 
 FAULTS = (suspended, locked_database, full_disk, edited_config, half_written_config, broken_config)
@@ -142,17 +143,11 @@ POSTGRESQL_FAULTS = (suspended, edited_config, crashed_server, frozen_server, ki
 @contextmanager
 def _without_sensors(environment, text):
     """Save a config under which sensors may not run, and note for how long that lasts."""
-    environment.sensors_off_until = math.inf
-    _save(environment, text)
-    yield
-    environment.sensors_off_until = time.monotonic() + 1  # The runtime takes a moment to follow.
-
-
-def _save(environment, text):
-    """In place and in two writes, as the worst editor does."""
-    with (environment.config / "config.yaml").open("w") as file:
-        time.sleep(0.01)
-        file.write(text)
+    with environment.config_lock:
+        environment.sensors_off_until = math.inf
+        environment.save_config(text)
+        yield
+        environment.sensors_off_until = time.monotonic() + 1  # The runtime takes a moment to follow.
 
 
 def _connect(environment):

@@ -18,9 +18,9 @@ from tests.cli_harness import TIMEOUT, until
 from tests.soak import faults
 from tests.soak.checks import Evidence, Footprint, growth, numbers_by_source, numbers_in
 from tests.soak.environment import TOKEN
-from tests.soak.incident_checks import IncidentRow, RouteRow
-from tests.soak.outages import Outages
-from tests.soak.traffic import Emitter, Listener, LogWriter, Poster, command_received, json_lines
+from tests.soak.incident_checks import IncidentRow, RouteRow, unended
+from tests.soak.outages import outage_threads
+from tests.soak.traffic import Emitter, Listener, LogWriter, Poster, agent_runs, command_received, json_lines
 
 _KILLS_PER_RETRY = 10
 """Each kill in mid-delivery uses up one of the hour's 20 retries. `sensorium retry` gives them back."""
@@ -41,7 +41,7 @@ class SoakRun:
         self._pager = pager
         self._random = random.Random(seed)
         self._senders = [kind(environment, seed) for kind in (LogWriter, Poster, Emitter)]
-        self._outages = Outages(environment, receiver, pager, seed)
+        self._outages = outage_threads(environment, pager, seed)
         self._listener = Listener(environment)
         self._faults = faults.POSTGRESQL_FAULTS if environment.server else faults.FAULTS
         self._faults_left = []
@@ -55,14 +55,13 @@ class SoakRun:
         if environment.server:
             environment.prepare_nodes()
             environment.start_other_node()
-        (environment.config / "config.yaml").write_text(environment.config_text())
+        environment.edit_config()
         environment.call("daemon", "start")
         # A log's lines count from its sensor's first run.
         until(lambda: any(each["name"] == "log" and each["last_run"] for each in self._status()["sensors"]))
         self._listener.keep_open()
-        for sender in self._senders:
-            sender.start()
-        self._outages.start()
+        for thread in (*self._senders, *self._outages):
+            thread.start()
 
     def one_kill(self, fault_count):
         """Let the runtime live a little, through this many faults, and kill it."""
@@ -119,9 +118,13 @@ class SoakRun:
     def end(self):
         environment = self._environment
         evidence = self.evidence
-        self._outages.finishing.set()
-        self._outages.join(2 * TIMEOUT)
+        for thread in self._outages:
+            thread.finishing.set()
+        with suppress(AssertionError):  # The checks say what an outage still waits for.
+            until(lambda: not any(thread.is_alive() for thread in self._outages), 2 * TIMEOUT)
         self.stop_senders()
+        evidence.outages = [outage for thread in self._outages for outage in thread.history]
+        evidence.finished_at = time.time()
         evidence.acknowledged = {sender.source: sender.acknowledged for sender in self._senders}
         for pausing in [environment.start("pause", name) for name in ("script", "python")]:
             pausing.process.wait(TIMEOUT)
@@ -129,14 +132,8 @@ class SoakRun:
             until(lambda: evidence.acknowledged["log"] in numbers_by_source(self._journal())["log"])
             until(lambda: [each["state"] for each in self._status()["sensors"]].count("paused") == 2)
             self._await_catching_up()
-            until(
-                lambda: (
-                    not environment.query(
-                        "SELECT 1 FROM incidents WHERE kind = 'condition' AND due_at IS NOT NULL"
-                    )
-                )
-            )
-            until(lambda: not any(each["pending"] for each in self._status()["consumers"]))
+            until(lambda: not unended(self._pager.signals(), evidence.outages, evidence.finished_at))
+            until(self._has_delivered_all)
         self._listener.close()
         environment.call("daemon", "stop")
         with suppress(AssertionError):
@@ -148,8 +145,10 @@ class SoakRun:
         evidence.wakes = self._listener.wakes
         evidence.inbox = json.loads(environment.call("inbox", "--json", "--limit", "1000000"))["signals"]
         evidence.errors = self.errors()
-        evidence.outages = self._outages.history
         evidence.paged = self._pager.signals()
+        evidence.arrivals = self._receiver.arrivals | self._pager.arrivals
+        evidence.agent_runs = agent_runs(environment)
+        evidence.unresolved = json.loads(environment.call("incidents", "--json"))["incidents"]
         evidence.incidents = [IncidentRow(*row) for row in environment.query(_INCIDENTS)]
         evidence.routes = [RouteRow(*row) for row in environment.query(_ROUTES)]
         if not environment.server:
@@ -157,7 +156,7 @@ class SoakRun:
                 evidence.integrity = database.execute("PRAGMA integrity_check").fetchone()[0]
 
     def stop_senders(self):
-        threads = [*self._senders, self._outages]
+        threads = [*self._senders, *self._outages]
         for thread in threads:
             thread.stopping.set()
         for thread in threads:
@@ -224,6 +223,11 @@ class SoakRun:
         while (reached := slowest()) < owed:
             time.sleep(0.3)
             until(lambda: slowest() > reached)
+
+    def _has_delivered_all(self):
+        """An agent is left out, since a signal that only informs waits for its next run."""
+        consumers = self._status()["consumers"]
+        return not any(each["pending"] for each in consumers if not each["name"].endswith("agent"))
 
     def _delivered(self):
         return {"command": command_received(self._environment), "webhook": self._receiver.signals()}

@@ -3,6 +3,7 @@
 import http.client
 import json
 import random
+import re
 import subprocess
 import threading
 import time
@@ -11,6 +12,7 @@ from contextlib import closing, suppress
 from tests.cli_harness import SENSORIUM
 from tests.loopback import DROP, Answer
 from tests.soak.environment import TOKEN
+from tests.soak.incident_checks import AgentRun
 
 _LINES_PER_LOG = 500
 
@@ -26,7 +28,7 @@ class Sender(threading.Thread):
         self.stopping = threading.Event()
 
     def run(self):
-        while not self.stopping.wait(self.random.uniform(0, 0.6)):
+        while not self.stopping.wait(self.random.uniform(0, 0.6) / self.environment.traffic):
             self.send(self.acknowledged + 1)
 
 
@@ -96,10 +98,14 @@ class Receiver:
         self._random = random.Random(f"{seed} receiver")
         self.received = []
         """The `webhook-id` and the signal of each request."""
+        self.arrivals = {}
+        """By sequence, when a signal first came."""
 
     def __call__(self, request):
         with suppress(ValueError):  # A kill can cut a request short.
-            self.received.append((request.headers["webhook-id"], request.json()))
+            signal = request.json()
+            self.arrivals.setdefault(signal["sequence"], time.time())
+            self.received.append((request.headers["webhook-id"], signal))
         time.sleep(self._delay)
         return DROP if self._random.random() < 0.001 else Answer()
 
@@ -133,6 +139,16 @@ def command_received(environment):
     with suppress(FileNotFoundError):
         lines = (environment.config / "received.jsonl").read_text().splitlines()
         return [signal for wake in json_lines(lines) for signal in wake["signals"]]
+    return []
+
+
+def agent_runs(environment):
+    with suppress(FileNotFoundError):
+        runs = re.findall(r"^(\d+\.\d+) (.*)\n", (environment.folder / "agent-runs").read_text(), re.M)
+        return [
+            AgentRun(float(started), [int(each) for each in re.findall(r" id=(\d+)", prompt)])
+            for started, prompt in runs
+        ]
     return []
 
 
