@@ -8,7 +8,7 @@ import pytest
 
 from tests.cli_harness import need
 from tests.soak.checks import SOURCES, Evidence, Footprint, findings
-from tests.soak.incident_checks import IncidentRow, Outage, RouteRow
+from tests.soak.incident_checks import AgentRun, IncidentRow, Outage, RouteRow
 
 
 def test_a_short_soak_with_every_fault_loses_and_leaks_nothing():
@@ -91,60 +91,132 @@ def test_a_flaw_planted_in_the_rest_is_found(plant, finding):
     assert finding in found
 
 
-def sound_with_outage():
-    """Signals 16 to 21 are an outage that the dependant outlasts, and that the pager hears of twice."""
+def store(evidence, sensor, kind, **data):
+    """Add a signal of outage 1 to the journal. It arrives at the time that is its sequence."""
+    sequence = len(evidence.journal) + 1
+    common = {"sequence": sequence, "source": f"/sensor/{sensor}", "subject": "outage-1"}
+    evidence.journal.append(common | {"type": kind, "data": data})
+    evidence.arrivals[sequence] = sequence
+    return evidence.journal[-1]
+
+
+def sound_outage(kind, *steps):
+    """Evidence with one outage, whose signals begin at 16.
+
+    A step is a sensor and one of: its report's route, "cleared", "page", or the resolution of an ending.
+    The pager gets each of its signals twice.
+    """
     evidence = sound()
-    steps = [
-        ("cause", "condition.met", 16, "pass"),
-        ("dependant", "condition.met", 17, "counted"),
-        ("cause", "condition.cleared", 16, "pass"),
-        ("dependant", "condition.met", 17, "pass"),
-        ("dependant", "condition.cleared", 17, "pass"),
+    evidence.outages = [outage := Outage(1, kind, awaits="")]
+    incidents = {}
+    for sensor, what in map(str.split, steps):
+        sequence = len(evidence.journal) + 1
+        incident = incidents.setdefault(sensor, sequence)
+        if what == "page":
+            evidence.paged += [store(evidence, sensor, "condition.met", incident=incident)] * 2
+        elif what in ("recovered", "person", "unwatched"):
+            ending = store(evidence, sensor, "incident.ended", incident=incident, resolution=what)
+            evidence.paged += [ending] * 2
+        else:
+            report = store(evidence, sensor, "condition.cleared" if what == "cleared" else "condition.met")
+            evidence.routes.append(RouteRow(sequence, incident, "pass" if what == "cleared" else what))
+            for signals in evidence.delivered.values() if what in ("pass", "cleared") else ():
+                signals.append(report)
+            if what == "cleared":
+                outage.recoveries.setdefault(sensor, []).append(sequence)
+    evidence.incidents = [
+        IncidentRow(n, name, "condition", outage.key, False) for name, n in incidents.items()
     ]
-    for sequence, (sensor, kind, incident, route) in enumerate(steps, 16):
-        report = {"sequence": sequence, "source": f"/sensor/{sensor}", "type": kind, "data": {"outage": 1}}
-        evidence.journal.append(report)
-        evidence.routes.append(RouteRow(sequence, incident, route))
-        for signals in evidence.delivered.values() if route == "pass" else ():
-            signals.append(report)
-    ending = {
-        "sequence": 21,
-        "source": "/sensor/dependant",
-        "type": "incident.ended",
-        "data": {"incident": 17},
-    }
-    evidence.journal.append(ending)
-    page = evidence.journal[18] | {"sequence": 23, "data": {"outage": 1, "incident": 17}}
-    evidence.paged = [page, page, ending]
-    evidence.incidents = [IncidentRow(16, "cause", "condition", "", False)]
-    evidence.incidents.append(IncidentRow(17, "dependant", "condition", "", False))
-    evidence.outages = [Outage(1, "outlasting")]
+    outage.over_at = evidence.finished_at = len(evidence.journal)
     return evidence
 
 
-def test_a_sound_outage_has_no_finding():
-    assert findings(sound_with_outage()) == []
+def of_one_sensor(kind, steps):
+    return sound_outage(kind, *(f"{kind} {step}" for step in steps.split()))
+
+
+def outlasting():
+    return sound_outage(
+        "outlasting",
+        *("cause pass", "dependant counted", "cause cleared"),  # 16 to 18
+        *("dependant pass", "dependant page", "dependant cleared", "dependant recovered"),  # 19 to 22
+    )
+
+
+def acknowledged():
+    evidence = of_one_sensor("acknowledged", "muted pass page page cleared recovered")
+    evidence.outages[0].acknowledged_until = 17.5
+    evidence.agent_runs = [AgentRun(18, [17])] * 3
+    return evidence
+
+
+def returning():
+    return of_one_sensor("returning", "pass page cleared recovered pass page cleared pass cleared")
+
+
+def end_again(evidence, arrival):
+    """Tell the end of what returned. It last recovered at 24."""
+    evidence.paged.append(store(evidence, "returning", "incident.ended", incident=16, resolution="recovered"))
+    evidence.arrivals[25] = evidence.finished_at = arrival
+
+
+def test_sound_outages_have_no_finding():
+    end_again(ended_again := returning(), 625)
+    resolved = of_one_sensor("resolved", "pass page person cleared")
+    removed = of_one_sensor("removed", "pass page unwatched")
+    for evidence in (outlasting(), acknowledged(), returning(), ended_again, resolved, removed):
+        assert findings(evidence) == []
 
 
 @pytest.mark.parametrize(
-    ("plant", "finding"),
+    ("kind", "steps", "finding"),
     [
-        (lambda e: e.inbox.append(e.journal[16]), "the listener got signal 17, which was counted"),
-        (lambda e: e.delivered["webhook"].pop(-2), "the webhook got 'ww', not w+T"),
-        (lambda e: setattr(e.outages[0], "awaits", "the pager"), "waited in vain for the pager"),
-        (lambda e: e.paged.pop(), "1 escalations and 0 endings of incident 17"),
-        (
-            lambda e: e.paged.append(e.paged[0] | {"sequence": 24}),
-            "2 escalations and 1 endings of incident 17",
-        ),
-        (lambda e: e.paged.append(e.journal[20] | {"sequence": 22}), "1 escalations and 2 endings"),
-        (lambda e: e.incidents.pop(0), "the incidents table lacks IncidentRow(id=16"),
-        (lambda e: e.incidents.append(e.incidents[0]._replace(id=5)), "do not explain IncidentRow(id=5"),
-        (lambda e: e.routes.pop(), "signal 20 is not filed under its incident 17"),
-        (lambda e: e.routes.append(RouteRow(1, 0, "await_poll")), "signal 1 still waits"),
-        (lambda e: e.journal[6].update(attention="wake"), "the change 7 is not filed"),
+        ("worked_on", "pass cleared", "the pager got '', not PR"),
+        ("timed_out", "pass page cleared", "the pager never heard the end of incident 16"),
+        ("worked_on", "pass page page cleared recovered", "the pager got 'PPR', not PR"),
+        ("worked_on", "pass page cleared recovered recovered", "the pager got 'PRR', not PR"),
+        ("worked_on", "pass cleared recovered", "the ending of what was never escalated"),
+        ("worked_on", "pass page recovered cleared", "the pager got signal 18, a recovery that had not"),
+        ("acknowledged", "muted pass page cleared recovered", "the pager got 'PR', not PPR"),
+        ("resolved", "pass page person page cleared", "the pager got 'PHP', not PH"),
+        ("removed", "pass page recovered", "the pager got signal 18, a recovery that had not"),
     ],
 )
-def test_a_flaw_planted_in_an_outage_is_found(plant, finding):
-    plant(evidence := sound_with_outage())
+def test_a_flaw_planted_in_the_pages_is_found(kind, steps, finding):
+    assert any(finding in found for found in findings(of_one_sensor(kind, steps)))
+
+
+@pytest.mark.parametrize(
+    ("make", "plant", "finding"),
+    [
+        (
+            outlasting,
+            lambda e: e.inbox.append(e.journal[16]),
+            "the listener got signal 17, which was counted",
+        ),
+        (outlasting, lambda e: e.delivered["webhook"].pop(-2), "the webhook got 'ww', not w+T"),
+        (outlasting, lambda e: setattr(e.outages[0], "awaits", "the pager"), "waited in vain for the pager"),
+        (outlasting, lambda e: e.arrivals.update({18: 17}), "the webhook got signal 18, a recovery that"),
+        (
+            outlasting,
+            lambda e: e.paged.append(e.journal[19] | {"subject": ""}),
+            "no outage, the pager got 'P'",
+        ),
+        (outlasting, lambda e: e.unresolved.append({"key": "outage-1", "state": "open"}), "still lists"),
+        (outlasting, lambda e: e.incidents.pop(0), "the incidents table lacks IncidentRow(id=16"),
+        (outlasting, lambda e: e.incidents.append(e.incidents[0]._replace(id=5)), "explain IncidentRow(id=5"),
+        (outlasting, lambda e: e.routes.pop(), "signal 21 is not filed under its incident 17"),
+        (outlasting, lambda e: e.routes.append(RouteRow(1, 0, "await_poll")), "signal 1 still waits"),
+        (outlasting, lambda e: e.journal[6].update(attention="wake"), "the change 7 is not filed"),
+        (acknowledged, lambda e: e.arrivals.update({18: 17}), "the pager was told while it was acknowledged"),
+        (acknowledged, lambda e: e.agent_runs.append(AgentRun(17, [17])), "an agent started while"),
+        (acknowledged, lambda e: e.agent_runs.append(AgentRun(19, [17])), "an agent ran 4 times"),
+        (acknowledged, lambda e: e.agent_runs.append(AgentRun(19, [16])), "the agent got signal 16, which"),
+        (returning, lambda e: e.paged[-1]["data"].update(incident=20), "the pager got it as 2 incidents"),
+        (returning, lambda e: end_again(e, 623), "signal 25, a recovery that had not happened or not lasted"),
+        (returning, lambda e: setattr(e, "finished_at", 625), "the pager never heard the end of incident 16"),
+    ],
+)
+def test_a_flaw_planted_in_an_outage_is_found(make, plant, finding):
+    plant(evidence := make())
     assert any(finding in found for found in findings(evidence))
