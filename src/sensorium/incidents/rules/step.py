@@ -199,7 +199,7 @@ def _assign(incident: Incident, responders: Sequence[Responder]) -> None:
     for responder in responders:
         known = incident.escalation(responder.key)
         # A delivery that loses its `after` is owed at once what it was waiting for.
-        if responder.after is not None or known:
+        if responder.after is not None or (known and not known.named):
             escalation = known or Escalation(responder.key.name, responder.key.scope, 0.0)
             after = responder.after or 0.0
             escalations[responder.key] = replace(escalation, after=after, is_agent=responder.is_agent)
