@@ -276,3 +276,90 @@ def test_the_commands_acknowledge_and_resolve(cli, project):
     assert cli("resolve", "api").stdout.startswith(f"resolved {number}")
     assert cli("incidents").stdout == "Nothing is unresolved.\n"
     assert "resolved by a person" in cli("resolve", number, status=1).stderr
+
+
+async def test_a_phone_that_is_out_of_the_config_for_a_moment_misses_nothing(oncall):
+    sensors = {"orders": ""}
+    await oncall.start(sensors, phone := "phone: {PHONE, after: 15m}")
+    for number, deliveries in enumerate(["", phone]):
+        oncall.states["orders"] = f"fact {number}"
+        await oncall.advance(30)
+        oncall.configure(sensors, deliveries)
+    await oncall.advance(16 * 60)
+    assert [f"order {number}" in "".join(oncall.calls()) for number in (0, 1)] == [True, True]
+
+
+@pytest.mark.parametrize("ended_by", ["removal", "a person"])
+async def test_a_condition_that_fires_again_after_it_was_ended_leaves_nothing_open(oncall, ended_by):
+    sensors = {"db": "trigger: while_true, interval: 5m"}
+    await oncall.start(sensors, phone := "phone: {PHONE, after: 1m}")
+    oncall.states["db"] = "down"
+    await oncall.advance(400)
+    if ended_by == "removal":
+        oncall.configure({"other": ""}, phone)
+    else:
+        await oncall.daemon.resolve("db")
+    await oncall.advance(20 * 60)
+    oncall.configure(sensors, phone)
+    await oncall.advance(400)
+    oncall.states["db"] = "up"
+    await oncall.advance(HOUR)
+    assert oncall.incidents() == [] and "ended after" in oncall.calls()[-1]
+
+
+@pytest.mark.parametrize("mishap", ["blind", "paused", "stopped", "removed"])
+async def test_an_error_is_not_said_to_have_stopped_while_its_sensor_cannot_see(oncall, mishap):
+    await oncall.start({"errors": ""}, ON_CALL)
+    oncall.states["errors"] = "erring"
+    await oncall.advance(20 * 60)
+    if mishap == "blind":
+        oncall.states["errors"] = "blind"
+    elif mishap == "paused":
+        await oncall.daemon.pause("errors")
+    elif mishap == "removed":
+        oncall.configure({"other": ""}, ON_CALL)
+    else:
+        await oncall.daemon.stop()
+        await oncall.daemon.clock.suspend(HOUR)
+        await oncall.daemon.start(listen=False)
+    await oncall.advance(HOUR)
+    heard = "".join(oncall.calls())
+    assert "ended" not in heard and ("no longer watched" in heard) == (mishap == "removed")
+
+
+async def test_commands_outside_the_chain_do_not_use_up_the_agents_runs(oncall):
+    await oncall.start({"api": ""}, ON_CALL + "    one: {AGENT}\n    two: {AGENT}\n    three: {AGENT}")
+    oncall.states["api"] = "down"
+    await oncall.advance(600)
+    assert oncall.calls() == [] and len(oncall.runs("three")) == 1
+
+
+@pytest.mark.parametrize(
+    ("chain", "every"),
+    [(ON_CALL, 12 * 60), ("phone: {PHONE, after: 4h}", 3 * HOUR)],
+    ids=["handled", "untaken"],
+)
+async def test_an_error_that_comes_more_often_than_after_reaches_the_person(oncall, chain, every):
+    await oncall.start({"errors": "interval: 3m"}, chain)
+    for _ in range(3):
+        oncall.states["errors"] = "blip"
+        await oncall.advance(every)
+    assert pages(oncall)
+
+
+async def test_a_change_that_reopens_during_a_mute_pages_nobody(oncall):
+    await oncall.start({"errors": ""}, "oncall: {AGENT, fallback: true}\nphone: {PHONE, after: 3m}")
+    oncall.states["errors"] = "blip"
+    await oncall.advance(60)
+    await oncall.mute("errors", seconds=HOUR)
+    oncall.states["errors"] = "erring"
+    await oncall.advance(280)
+    assert oncall.calls() == []
+
+
+async def test_an_end_that_was_held_is_withdrawn_if_the_problem_returns(oncall):
+    await oncall.start({"api": ""}, "phone: {PHONE, after: 1m, governor: {base_cooldown: 30m}}")
+    for state, seconds in (("down", 120), ("up", 120), ("down", HOUR), ("up", HOUR)):
+        oncall.states["api"] = state
+        await oncall.advance(seconds)
+    assert [call.count("ended") for call in oncall.calls()] == [0, 0, 1]

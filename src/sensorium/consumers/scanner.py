@@ -82,19 +82,21 @@ class Scanner:
         is_current = (
             scan and (scan.basis, scan.position) == (basis, row.position) and row.position >= row.start
         )
+        is_current = is_current and scan and scan.began <= now < scan.held_until
         held: dict[int, Hold] = {}
-        if scan and is_current and versions == self._versions and scan.began <= now < scan.held_until:
-            envelopes = self._ahead(row, scan.through, head)
-            if pending := scan.selection.sequences:
-                is_constant = all(stage.constant for stage in self._stages)
-                scan.may_be_stale = pending[0] <= row.position or not is_constant
-        else:
-            selection = Selection(subscription, Governor(subscription.governor, row.state.governor), now)
-            scan = Scan(basis, row.position, selection, row.position, now)
+        if not is_current or versions != self._versions:
             unchanged = [
                 name for name, version in versions.items() if self._versions.get(name, inf) == version
             ]
             held = self._record.store.holds_to_review(row.id, now, unchanged)
+        if scan and is_current and not held:
+            envelopes = self._ahead(row, scan.through, head)
+            if pending := scan.selection.sequences:
+                is_constant = versions == self._versions and all(stage.constant for stage in self._stages)
+                scan.may_be_stale |= pending[0] <= row.position or not is_constant
+        else:
+            selection = Selection(subscription, Governor(subscription.governor, row.state.governor), now)
+            scan = Scan(basis, row.position, selection, row.position, now)
             envelopes = chain(self._behind(row, held), self._ahead(row, row.position, head))
         # With no budget to share and nothing urgent, what lies behind a full batch cannot change the wake.
         reads_all = held or subscription.governor or (subscription.acts and self.may_hold_urgent(head))

@@ -1,10 +1,11 @@
 """The task that keeps incidents current between signals: it polls causes, and raises what comes due."""
 
 import asyncio
+import json
 import math
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from sensorium.incidents.rules.suppression import MAX_CAUSE_WAIT_SECONDS
@@ -12,7 +13,9 @@ from sensorium.incidents.store import IncidentStore
 from sensorium.incidents.suppressor import Agenda, Dependant, Key, Situation, Suppressor
 from sensorium.incidents.table import INCIDENTS_VERSION
 from sensorium.journal.async_journal import AsyncJournal
+from sensorium.model.health import Health
 from sensorium.model.pace import PaceSettings
+from sensorium.model.records import load_record
 from sensorium.sensing.pool import RunnerPool
 from sensorium.sensing.runner import Runner
 from sensorium.sensing.store import SensorStore
@@ -94,11 +97,15 @@ class IncidentKeeper:
         situation = Situation(self._dependants, partial(_watches, plan, now), running, rechecked)
         agenda = await call(self._suppressor.advance, situation, now, config_changed=config_changed)
         self._start_polls(agenda)
-        self._next_due = await call(self._raise_what_is_due, now)
+        self._next_due = await call(self._raise_what_is_due, now, self._starting())
         self._last_pass = now
         return min(agenda.until, self._next_due)
 
-    def _raise_what_is_due(self, now: float) -> float:
+    def _starting(self) -> set[Key]:
+        """The sensors that are still to catch up with what happened before their start."""
+        return {key for key, runner in self._pool.runners.items() if not runner.started.is_set()}
+
+    def _raise_what_is_due(self, now: float, starting: set[Key]) -> float:
         """Return when something is next due."""
         journal = self._async_journal.journal
         incidents = IncidentStore(journal)
@@ -106,9 +113,20 @@ class IncidentKeeper:
         everything = now < self._last_pass
         if (due := incidents.next_due()) is not None and (everything or due <= now):
             SensorStore(journal).try_merge_spool()  # A change that the gate only counted may still be there.
-            incidents.advance(now, everything=everything)
+            incidents.advance(now, cache(partial(self._can_see, now, starting)), everything=everything)
             due = incidents.next_due()
         return math.inf if due is None else due
+
+    def _can_see(self, now: float, starting: set[Key], sensor: int) -> bool:
+        query = "SELECT scope, name, paused_until, health FROM sensors WHERE id = ?"
+        return all(
+            (scope, name) not in starting
+            and paused_until <= now
+            and not load_record(Health, json.loads(health)).is_broken
+            for scope, name, paused_until, health in self._async_journal.journal.database.execute(
+                query, (sensor,)
+            )
+        )
 
     def _start_polls(self, agenda: Agenda) -> None:
         for key, request in agenda.cause_polls.items():

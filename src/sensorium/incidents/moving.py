@@ -23,7 +23,7 @@ TABLES = (
         changes=_moved_incident,
         sequences=(
             *("id", "cause", "record.id", "record.latest", "record.cause"),
-            *("record.attempts.*.through", "record.escalations.*.signal"),
+            *("record.attempts.*.through", "record.escalations.*.signal", "record.escalations.*.ending"),
         ),
         other_numbers=("listed", "working", "muted", "record.runs", "record.sensor", "record.since"),
     ),

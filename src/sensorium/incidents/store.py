@@ -2,23 +2,24 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from sensorium.incidents.rules import events
 from sensorium.incidents.rules.incident import (
     ENDING_TYPES,
     OPENING_TYPES,
+    RETURN_SECONDS,
     ConsumerKey,
     Incident,
     Kind,
     Origin,
     Resolution,
 )
-from sensorium.incidents.rules.responders import Responder
+from sensorium.incidents.rules.responders import Responder, responders_for
 from sensorium.incidents.rules.suppression import SignalMark, Suppression, Visibility
 from sensorium.incidents.rules.tracker import TrackedSensor, Tracker
 from sensorium.incidents.table import (
@@ -90,16 +91,19 @@ class IncidentStore:
                 tracker.follow_run(sensor, step.envelopes, step.changed_keys)
 
     def adopt(self, envelopes: Iterable[Envelope], now: float) -> None:
-        """Open the incidents of facts that come from no sensor, which are stored without a look at incidents.
+        """Open the incidents that these facts lack, as those of `emit` and notices do when they are stored.
 
-        Whoever first deals with such a fact calls this, so that a second call changes nothing.
+        Whoever first deals with a fact calls this, and a second call changes nothing.
         """
+        if not (on_call := [each for each in self.responders() if each.is_on_call]):
+            return
+        is_wanted = cache(lambda origin, signal_type: bool(responders_for(origin, signal_type, on_call)))
         facts = [
             each
             for each in envelopes
-            if each.signal.attention.wakes and not (each.target or each.signal.source.startswith("/sensor/"))
+            if _is_waking_fact(each) and is_wanted(Origin.of(each), each.signal.type)
         ]
-        if not (facts and self.is_anyone_on_call()):
+        if len(self.marks_of(each.signal.sequence for each in facts)) == len(facts):
             return
         with self.tracking(now) as tracker:
             known = self.marks_of([each.signal.sequence for each in facts])
@@ -166,10 +170,11 @@ class IncidentStore:
         incidents = select_incidents(self._journal, "working = 1")
         return [each for each in incidents if any(attempt.key == consumer for attempt in each.workers)]
 
-    def sensors_firing(self) -> set[int]:
-        """The sensors that are still to report the end of a condition or a failure."""
-        query = "SELECT DISTINCT sensor FROM incidents WHERE closed IS NULL AND kind IN (?, ?)"
-        return {each for (each,) in self._database.execute(query, (Kind.CONDITION.value, Kind.FAILURE.value))}
+    def sensors_followed(self) -> set[int]:
+        """The sensors with a live incident that depends on what they report next."""
+        query = "SELECT DISTINCT sensor FROM incidents WHERE closed IS NULL AND kind <> ? "
+        query += "AND (listed = 1 OR kind <> ?)"
+        return {each for (each,) in self._database.execute(query, (Kind.FACT.value, Kind.CHANGE.value))}
 
     def next_due(self) -> float | None:
         """When time alone next changes an incident."""
@@ -178,7 +183,7 @@ class IncidentStore:
         )[0][0]
         return due
 
-    def advance(self, now: float, *, everything: bool = False) -> None:
+    def advance(self, now: float, can_see: Callable[[int], bool], *, everything: bool = False) -> None:
         """Let time pass for the incidents that are due, or with `everything` for all that ever will be."""
         query = "SELECT id FROM incidents WHERE due_at IS NOT NULL AND due_at <= ? ORDER BY id"
         for page in pages(
@@ -186,7 +191,7 @@ class IncidentStore:
         ):
             with self.tracking(now) as tracker:
                 for incident in tracker.table.load(page):
-                    tracker.advance(incident.id)
+                    tracker.advance(incident.id, can_see)
 
     def counted_under(self, incidents: Collection[int]) -> dict[int, dict[str, int]]:
         """By incident and by the name of a dependent sensor, how many signals were counted under it."""
@@ -220,7 +225,14 @@ class IncidentStore:
             self._journal.set_meta(_RESPONDERS, stored)
             keys = {each.key for each in self.responders()}
             with self.tracking(now) as tracker:
-                for incident in tracker.table.select(f"listed = 1 AND {_UNRESOLVED}"):
+                for incident in tracker.table.select(_UNRESOLVED):
+                    # Old routine news does not become an incident. A fact has a row only if it once was one.
+                    if not (
+                        incident.listed
+                        or incident.kind is Kind.FACT
+                        or now - incident.updated <= RETURN_SECONDS
+                    ):
+                        continue
                     incident = tracker.apply(incident, tracker.assignment(incident.origin, incident.type))
                     origin = incident.origin
                     if origin.source.startswith(CONSUMER_SOURCE) and (origin.scope, origin.name) not in keys:
@@ -280,6 +292,12 @@ class IncidentStore:
                 tracker.apply(incident, events.Cleared(Resolution.UNWATCHED, REMOVED))
         for table in ("signal_routes", "suppressions", "poll_requests"):
             self._database.execute(f"DELETE FROM {table} WHERE sensor = ?", (sensor,))
+
+
+def _is_waking_fact(envelope: Envelope) -> bool:
+    signal = envelope.signal
+    is_tracked = signal.type in _KINDS and signal.source.startswith("/sensor/")
+    return signal.attention.wakes and not (envelope.target or is_tracked)
 
 
 @lru_cache(maxsize=8)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sensorium.incidents.rules import events
 from sensorium.incidents.rules.activity import pending_until
-from sensorium.incidents.rules.incident import Resolution
+from sensorium.incidents.rules.incident import Kind, Resolution
 from sensorium.incidents.rules.suppression import (
     MAX_CAUSE_WAIT_SECONDS,
     MAX_PENDING_WAIT_SECONDS,
@@ -32,7 +32,7 @@ Key = tuple[str, str]
 
 _RECHECK_SECONDS = 30.0
 """While anything is suppressed, this bounds how late a jump of the clock or a silent node is noticed."""
-_MAX_EDIT_SECONDS = 60.0
+_REMOVED_AFTER_SECONDS = 60.0
 """A sensor that is out of the config for longer than this counts as removed."""
 _RUNS_SEARCHED = 10
 _COMMIT_SECONDS = 2.0
@@ -109,7 +109,7 @@ class Suppressor:
             }
             self._waits = {sensor: wait for sensor, wait in self._waits.items() if sensor in awaiting}
             concerned = {at for at, each in stored.items() if each.is_active or each.unwatched_since}
-            concerned |= awaiting.keys() | (self._incidents.sensors_firing() if config_changed else set())
+            concerned |= awaiting.keys() | (self._incidents.sensors_followed() if config_changed else set())
             if not (concerned or situation.dependants or self._requests):
                 return agenda
             rows = self._sensors.all()
@@ -169,19 +169,20 @@ class Suppressor:
             suppression = replace(
                 suppression, unwatched_since=(since := min(before.unwatched_since or now, now))
             )
-            is_removed = since + _MAX_EDIT_SECONDS <= now
+            is_removed = since + _REMOVED_AFTER_SECONDS <= now
             if is_removed:
-                self._apply_to_firing(row, events.Resolved(Resolution.UNWATCHED, REMOVED), now)
+                self._apply_to_followed(row, events.Resolved(Resolution.UNWATCHED, REMOVED), now)
             else:
-                agenda.until = min(agenda.until, since + _MAX_EDIT_SECONDS)
+                agenda.until = min(agenda.until, since + _REMOVED_AFTER_SECONDS)
 
-        lifted = suppression.lifted_at(now, cause_cleared=self._has_cleared(suppression, now))
+        ending = [suppression.cause_incident] if suppression.recheck_at else []
+        lifted = suppression.lifted_at(now, self._incidents.by_id(ending).get(suppression.cause_incident))
         if is_watched:
             lifted = replace(lifted, unwatched_since=None)
         # What is still so is told next, so the sensor must look first. One that is paused is waited for.
         if lifted != suppression and (key in situation.rechecked or row.retired or is_removed):
             if suppression.unwatched_since and is_watched:
-                self._apply_to_firing(row, events.Watched(), now)
+                self._apply_to_followed(row, events.Watched(), now)
             if suppression.muted_until is not None and lifted.muted_until is None:
                 self._tell_muted_facts(row, suppression.muted_after, now)
             suppression = lifted
@@ -196,17 +197,11 @@ class Suppressor:
             agenda.until = min([agenda.until, now + _RECHECK_SECONDS, *ends])
         return sensor
 
-    def _has_cleared(self, suppression: Suppression, now: float) -> bool:
-        """Whether the last cause was seen to end, rather than lost from sight."""
-        if suppression.recheck_at is None or suppression.recheck_at > now:
-            return False
-        incident = self._incidents.by_id([suppression.cause_incident]).get(suppression.cause_incident)
-        return incident is not None and incident.resolution is Resolution.RECOVERED
-
-    def _apply_to_firing(self, row: SensorRow, event: events.IncidentEvent, now: float) -> None:
+    def _apply_to_followed(self, row: SensorRow, event: events.IncidentEvent, now: float) -> None:
         with self._incidents.tracking(now) as tracker:
             for incident in tracker.table.live(row.id):
-                if incident.firing and incident.is_resolved == isinstance(event, events.Watched):
+                is_followed = incident.kind is not Kind.FACT and not incident.one_off
+                if is_followed and incident.is_resolved == isinstance(event, events.Watched):
                     tracker.apply(incident, event)
 
     def _tell_muted_facts(self, row: SensorRow, after: int, now: float) -> None:

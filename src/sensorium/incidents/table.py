@@ -14,7 +14,9 @@ from sensorium.journal.signals import PAGE, encode
 from sensorium.model.filters import Envelope
 
 INCIDENTS_VERSION = "incidents"
-"""A counter that rises whenever an incident has changed in a way that the keeper or a consumer acts on."""
+"""A counter that rises whenever an incident has changed in a way that the keeper acts on."""
+WORK_VERSION = "work"
+"""A counter that rises whenever an incident has changed hands, which may release what consumers hold."""
 ROUTES_VERSION = "routes"
 """A counter that rises whenever a mute, a cause or the mark of a waiting signal has changed."""
 
@@ -144,6 +146,8 @@ class JournalTable:
         if saved_marks:
             database.execute_many(_SAVE_MARK, map(_mark_row, saved_marks))
         is_news = any(_is_news(self._stored.get(each.id), each) for each in changed)
+        if any(_has_changed_hands(self._stored.get(each.id), each) for each in changed):
+            self.count_up(WORK_VERSION)
         self._stored |= {each.id: each for each in changed}
         if is_news or any(each.visibility is Visibility.AWAIT_POLL for each in saved_marks):
             self.count_up(INCIDENTS_VERSION)
@@ -161,14 +165,16 @@ class JournalTable:
 
 
 def _is_news(before: Incident | None, after: Incident) -> bool:
-    """A key that merely came again is no news, unless that brings something due earlier."""
-    if before is None:
-        return after.kind.is_state or after.listed
-    is_sooner = after.due_at is not None and (before.due_at is None or after.due_at < before.due_at)
-    return is_sooner or any(
-        getattr(before, name) != getattr(after, name)
-        for name in ("state", "attempts", "escalations", "muted")
-    )
+    """Whether a cause may have begun or ended, or something is due sooner."""
+    if after.kind.is_state and (before is None or before.state is not after.state):
+        return True
+    was_due = before.due_at if before else None
+    return (due := after.due_at) is not None and (was_due is None or due < was_due)
+
+
+def _has_changed_hands(before: Incident | None, after: Incident) -> bool:
+    names = "state", "muted", "cause_acknowledged"
+    return before is not None and any(getattr(before, name) != getattr(after, name) for name in names)
 
 
 def _incident_row(incident: Incident) -> tuple[Any, ...]:

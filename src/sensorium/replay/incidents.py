@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from sensorium.incidents.rules.activity import pending_until
-from sensorium.incidents.rules.incident import ENDING_TYPES, Incident, Kind, Resolution
+from sensorium.incidents.rules.incident import ENDING_TYPES, Incident, Kind
 from sensorium.incidents.rules.suppression import (
     MAX_CAUSE_WAIT_SECONDS,
     MAX_PENDING_WAIT_SECONDS,
@@ -38,6 +38,9 @@ class _MemoryTable:
         self.signals: dict[int, Envelope] = {}
         """Those that have not been handed on or dropped yet."""
         self.marks: dict[int, SignalMark] = {}
+        self.awaiting_poll: dict[int, SignalMark] = {}
+        self.unread: dict[int, None] = {}
+        """The signals that were stored or marked since they were last looked at."""
         self._prune_at = _MIN_PRUNED
 
     def get(self, number: int) -> Incident | None:
@@ -67,6 +70,11 @@ class _MemoryTable:
 
     def mark(self, mark: SignalMark) -> None:
         self.marks[mark.sequence] = mark
+        self.unread[mark.sequence] = None
+        if mark.visibility is Visibility.AWAIT_POLL:
+            self.awaiting_poll[mark.sequence] = mark
+        else:
+            self.awaiting_poll.pop(mark.sequence, None)
 
     def waiting(self, sensor: int) -> list[SignalMark]:
         return [mark for mark in self.marks.values() if mark.sensor == sensor and mark.visibility.waits]
@@ -76,8 +84,12 @@ class _MemoryTable:
 
     def append(self, envelope: Envelope, sensor: int) -> Envelope:
         stored = replace(envelope, signal=self._finish(envelope.signal))
-        self.signals[stored.signal.sequence] = stored
-        return stored
+        return self.add(stored)
+
+    def add(self, envelope: Envelope) -> Envelope:
+        self.signals[envelope.signal.sequence] = envelope
+        self.unread[envelope.signal.sequence] = None
+        return envelope
 
     def _prune(self, now: float) -> None:
         """Forget the incidents that cannot return, so that memory does not grow."""
@@ -143,12 +155,9 @@ class ReplayedIncidents:
         if not (sensor.causes or retired or any(signal.type in _OF_STATES for signal in signals)):
             return signals
         sensor.tracked = sensor.tracked._replace(retired=retired)
-        envelopes = [Envelope(signal) for signal in signals]
-        self._table.signals |= {each.signal.sequence: each for each in envelopes}
+        envelopes = [self._table.add(Envelope(signal)) for signal in signals]
         Tracker(self._table, (), now).follow_run(sensor.tracked, envelopes, changed_keys)
-        return self._hand_on(
-            [each for each in self._table.signals if each >= signals[0].sequence] if signals else None
-        )
+        return self._hand_on()
 
     def advance(self, now: float) -> list[Signal]:
         """Follow each dependant's causes, and return the signals that go on now."""
@@ -156,16 +165,14 @@ class ReplayedIncidents:
         for sensor in self.dependants.values():
             before = sensor.tracked.suppression
             suppression = before.under(self._firing_causes(sensor), now, sensor.interval)
-            cause = self._table.get(suppression.cause_incident)
-            has_cleared = cause is None or cause.resolution is Resolution.RECOVERED
-            suppression = suppression.lifted_at(now, cause_cleared=has_cleared)
+            suppression = suppression.lifted_at(now, self._table.get(suppression.cause_incident))
             sensor.tracked = sensor.tracked._replace(suppression=suppression)
             if suppression != before:
                 tracker.follow_suppression(sensor.tracked)
             polled_at = self._polled_at(sensor, now)
             if polled := [each.sequence for each in self._awaiting_poll(sensor) if each.time <= polled_at]:
                 tracker.release(sensor.tracked, [Visibility.AWAIT_POLL], max(polled))
-        return self._hand_on(None)
+        return self._hand_on()
 
     @property
     def due(self) -> float:
@@ -179,11 +186,12 @@ class ReplayedIncidents:
                 times.append(oldest + MAX_CAUSE_WAIT_SECONDS + 1e-3)
         return min(times)
 
-    def _hand_on(self, sequences: Sequence[int] | None) -> list[Signal]:
-        """Take the signals that no longer wait out of the table: of these, or of all."""
+    def _hand_on(self) -> list[Signal]:
+        """Take the signals that no longer wait out of the table."""
         table = self._table
         passed = []
-        for sequence in list(table.signals) if sequences is None else sequences:
+        sequences, table.unread = sorted(table.unread), {}
+        for sequence in sequences:
             visibility = table.marks[sequence].visibility if sequence in table.marks else Visibility.PASS
             if not visibility.waits:
                 table.marks.pop(sequence, None)
@@ -194,12 +202,8 @@ class ReplayedIncidents:
         return passed
 
     def _awaiting_poll(self, sensor: _Sensor) -> list[Signal]:
-        waiting = self._table.waiting(sensor.tracked.id)
-        return [
-            self._table.signals[each.sequence].signal
-            for each in waiting
-            if each.visibility is Visibility.AWAIT_POLL
-        ]
+        marks = (each for each in self._table.awaiting_poll.values() if each.sensor == sensor.tracked.id)
+        return [self._table.signals[each.sequence].signal for each in marks]
 
     def _polled_at(self, sensor: _Sensor, now: float) -> float:
         """The time up to which the dependant's signals have had their wait."""

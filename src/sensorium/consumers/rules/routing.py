@@ -65,7 +65,7 @@ class RoutingStage:
         return type(self).__name__
 
     def version(self, now: float, skip_budget: bool) -> Hashable:
-        """A value read at each look. When it changes, what is pending and what it holds are routed again."""
+        """A value read at each look. When it changes, what the stage holds is routed again."""
         return None
 
     def prepare(self, page: Sequence[Envelope], now: float) -> None:

@@ -13,9 +13,10 @@ from sensorium.incidents.rules.incident import (
     Progress,
     Resolution,
     State,
+    counted_as,
 )
 from sensorium.incidents.rules.step import step
-from sensorium.incidents.table import INCIDENTS_VERSION
+from sensorium.incidents.table import WORK_VERSION
 from sensorium.model.filters import INCIDENTS, Envelope
 from sensorium.model.quiet_hours import show_moment
 from sensorium.model.signals import is_ongoing
@@ -39,7 +40,7 @@ class AgentLimits(RoutingStage):
         self._open: set[str] = set()
 
     def version(self, now: float, skip_budget: bool) -> Hashable:
-        return self._record.journal.counters()[INCIDENTS_VERSION]
+        return self._record.journal.counters()[WORK_VERSION]
 
     def prepare(self, page: Sequence[Envelope], now: float) -> None:
         record = self._record
@@ -98,11 +99,11 @@ class AgentLimits(RoutingStage):
             is_over = incident.resolution is not Resolution.HANDLED and (incident.trouble or has_failed)
             if is_over:
                 return Skip("its incident has ended")
-        if now < incident.next_run_at:
-            until = show_moment(incident.next_run_at)
+        if now < (next_run_at := incident.next_run_at(counted_as(self._record.name, exclusive=self._shares))):
+            until = show_moment(next_run_at)
             return Hold(
                 f"agents have not mended its incident, so the next run waits until {until}",
-                incident.next_run_at,
+                next_run_at,
             )
         return None
 

@@ -17,7 +17,7 @@ from sensorium.incidents.rules.incident import (
     Progress,
     Trouble,
 )
-from sensorium.incidents.table import INCIDENTS_VERSION
+from sensorium.incidents.table import WORK_VERSION
 from sensorium.journal.database import count_up
 from sensorium.model.durations import HOUR
 from sensorium.model.filters import INCIDENTS
@@ -180,7 +180,7 @@ class Turns(RoutingStage):
     def _announce(self) -> None:
         """Other conversations and `fallback` deliveries go by this one's receipts."""
         with self._record.journal.announced():
-            count_up(self._record.journal.database, INCIDENTS_VERSION)
+            count_up(self._record.journal.database, WORK_VERSION)
 
 
 def _trouble_of(result: RunResult) -> Trouble | None:

@@ -9,8 +9,9 @@ from sensorium.consumers.rules.runs import PendingWake
 from sensorium.deliveries.contract import Delivery
 from sensorium.incidents.rules import events, wording
 from sensorium.incidents.rules.incident import Incident, State
-from sensorium.incidents.table import INCIDENTS_VERSION
+from sensorium.incidents.table import WORK_VERSION
 from sensorium.model.filters import INCIDENTS, Envelope
+from sensorium.model.signals import INCIDENT_ENDED
 from sensorium.model.wakes import FRESH_SECONDS
 
 
@@ -28,10 +29,11 @@ class Escalations(RoutingStage):
         self._max_age = max(FRESH_SECONDS, delivery.gather)
         """An escalation is worded afresh, so it counts as no older than it must to have gathered."""
         self._incidents: dict[int, Incident] = {}
+        self._ended: dict[int, Incident] = {}
         self.constant = not self._only_escalations
 
     def version(self, now: float, skip_budget: bool) -> Hashable:
-        return None if self.constant else self._record.journal.counters()[INCIDENTS_VERSION]
+        return None if self.constant else self._record.journal.counters()[WORK_VERSION]
 
     def prepare(self, page: Sequence[Envelope], now: float) -> None:
         incidents = self._record.incidents
@@ -39,11 +41,17 @@ class Escalations(RoutingStage):
             incidents.adopt(page, now)
         wanted = [each.signal.sequence for each in page if each.maker == INCIDENTS or self._is_person]
         self._incidents = incidents.of_signals(wanted)
+        self._ended = incidents.by_id(each.signal.data["incident"] for each in page if _is_ending(each))
         self.constant &= not any(each.maker == INCIDENTS for each in page)
 
     def route(self, envelope: Envelope, now: float) -> Route:
         signal = envelope.signal
         incident = self._incidents.get(signal.sequence)
+        if _is_ending(envelope):
+            ended = self._ended.get(signal.data["incident"])
+            escalation = ended and ended.escalation(self._record.key)
+            is_stale = escalation and escalation.ending != signal.sequence
+            return Skip("its incident has returned since") if is_stale else envelope
         if incident and envelope.maker == INCIDENTS:
             return self._escalation(envelope, incident, now)
         if self._only_escalations and not envelope.target:
@@ -71,6 +79,8 @@ class Escalations(RoutingStage):
         dependants = signal.data.get(wording.ALSO_AFFECTED, ())
         if incident.state is State.ACKNOWLEDGED:
             return Hold("a person has acknowledged it", incident.acknowledged_until)
+        if incident.cause_acknowledged:
+            return Hold("a person has acknowledged its cause")
         if incident.muted and not dependants:
             return Hold("waits until its sensor is unmuted")
         node = incident.origin.node
@@ -78,9 +88,14 @@ class Escalations(RoutingStage):
             signal,
             summary=wording.escalation_line(incident, dependants, now, for_person=not self._is_agent),
             data=signal.data | {"attempts": wording.attempts_data(incident)},
+            attention=incident.attention,
             note=incident.note if self._is_agent else "",
             time=max(signal.time, now - self._max_age),
             node=node,
             remote=node != self._record.journal.node,
         )
         return replace(envelope, signal=worded)
+
+
+def _is_ending(envelope: Envelope) -> bool:
+    return envelope.maker == INCIDENTS and envelope.signal.type == INCIDENT_ENDED

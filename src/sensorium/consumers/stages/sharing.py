@@ -12,7 +12,7 @@ from sensorium.consumers.presence import present
 from sensorium.consumers.record import ConsumerRecord
 from sensorium.consumers.rules.routing import Hold, Route, RoutingStage, Secondhand, Skip
 from sensorium.consumers.store import ConsumerStore
-from sensorium.incidents.table import INCIDENTS_VERSION
+from sensorium.incidents.table import WORK_VERSION
 from sensorium.journal import Journal
 from sensorium.journal.database import CONTROL_VERSION
 from sensorium.model.filters import Envelope
@@ -56,7 +56,7 @@ class Fallback(_SharingStage):
 
     def version(self, now: float, skip_budget: bool) -> Hashable:
         self._open = open_conversations(self._record.journal)
-        return self._record.journal.counters()[INCIDENTS_VERSION], tuple(self._open)
+        return self._record.journal.counters()[WORK_VERSION], tuple(self._open)
 
     def prepare(self, page: Sequence[Envelope], now: float) -> None:
         super().prepare(page, now)
@@ -105,7 +105,7 @@ class Election(_SharingStage):
             tuple(self._able),
             frozenset(self._open),
             *progress,
-            counters[INCIDENTS_VERSION],
+            counters[WORK_VERSION],
             counters[CONTROL_VERSION],
         )
 

@@ -36,6 +36,11 @@ class Seen:
 
 
 @dataclass(frozen=True)
+class Silent:
+    """The sensor can see, so its silence about the key means something."""
+
+
+@dataclass(frozen=True)
 class Cleared:
     """The sensor will report this state no more."""
 
@@ -159,7 +164,10 @@ class Sent:
 
 @dataclass(frozen=True)
 class EndTold:
-    """A signal was raised for each delivery that is owed its end."""
+    """This signal was raised to tell a delivery of its end."""
+
+    to: ConsumerKey
+    signal: int
 
 
 IncidentEvent = (
@@ -167,6 +175,7 @@ IncidentEvent = (
     | ClockSetBack
     | Reported
     | Seen
+    | Silent
     | Cleared
     | Retired
     | Assigned

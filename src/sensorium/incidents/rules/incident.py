@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ from sensorium.model.signals import CHANGED, CLEARED, FAILED, MET, RECOVERED, At
 
 RETURN_SECONDS = 600.0
 """A problem that returns within this time is the same incident."""
+FRESH_START_SECONDS = 7200.0
+"""A change that comes again after this much silence is new, whatever became of the last."""
 PROMPT_RUNS = 3
 """After this many agent runs on one incident a person is told, and each further run waits twice as long."""
 _MAX_DOUBLINGS = 10
@@ -72,7 +74,6 @@ class Progress(StrEnum):
 class Trouble(StrEnum):
     """Why agents cannot be left alone with an incident, so that a person is told at once."""
 
-    NEEDS_PERSON = "needs_person"
     TIMED_OUT = "timed_out"
     KEEPS_FAILING = "keeps_failing"
     OUT_OF_BUDGET = "out_of_budget"
@@ -135,6 +136,15 @@ class Attempt:
     def key(self) -> ConsumerKey:
         return ConsumerKey(self.scope, self.consumer)
 
+    @property
+    def counted_as(self) -> str:
+        return counted_as(self.consumer, exclusive=self.exclusive)
+
+
+def counted_as(consumer: str, *, exclusive: bool) -> str:
+    """Whose runs an agent's run counts among. Agents that take turns on an incident are counted together."""
+    return "" if exclusive else consumer
+
 
 @dataclass(frozen=True)
 class Escalation:
@@ -150,6 +160,8 @@ class Escalation:
     """A run has started with that signal. It may have arrived, so the delivery is owed the incident's end."""
     named: bool = False
     """The incident was named in the line of its cause."""
+    ending: int = 0
+    """The sequence of the signal that tells of its end, unless it has returned since."""
 
     @property
     def key(self) -> ConsumerKey:
@@ -210,9 +222,8 @@ class Incident:
     withheld_by_mute: bool = False
 
     attempts: tuple[Attempt, ...] = ()
-    runs: int = 0
-    """The runs of deliveries' agents."""
-    last_run: float = 0.0
+    runs: Mapping[str, tuple[int, float]] = field(default_factory=dict)
+    """By `Attempt.counted_as`, how often deliveries' agents have run, and when last."""
     handled: bool = False
     """A run or turn has taken its latest report."""
     trouble: Trouble | None = None
@@ -238,12 +249,19 @@ class Incident:
     def workers(self) -> list[Attempt]:
         return [attempt for attempt in self.attempts if attempt.progress is Progress.WORKING]
 
-    @property
-    def next_run_at(self) -> float:
+    def next_run_at(self, counted_as: str) -> float:
         """The earliest time for a further run of a delivery's agent."""
-        if self.runs < PROMPT_RUNS:
+        count, last = self.runs.get(counted_as, (0, 0.0))
+        if count < PROMPT_RUNS:
             return 0.0
-        return self.last_run + RETURN_SECONDS * 2.0 ** min(self.runs - PROMPT_RUNS + 1, _MAX_DOUBLINGS)
+        return last + RETURN_SECONDS * 2.0 ** min(count - PROMPT_RUNS + 1, _MAX_DOUBLINGS)
+
+    @property
+    def return_seconds(self) -> float:
+        """How long it must stay away to be over. An error that comes more often than `after` does last."""
+        if self.kind is not Kind.CHANGE or not self.escalations:
+            return RETURN_SECONDS
+        return min(max(RETURN_SECONDS, min(each.after for each in self.escalations)), FRESH_START_SECONDS)
 
     @property
     def stops_at(self) -> float:
@@ -251,7 +269,7 @@ class Incident:
         is_dealt_with = self.handled or not self.listed
         if self.kind is not Kind.CHANGE or self.state is not State.OPEN or self.one_off or not is_dealt_with:
             return math.inf
-        return self.last_seen + RETURN_SECONDS
+        return self.last_seen + self.return_seconds
 
     @property
     def ending_due(self) -> float:
@@ -260,7 +278,7 @@ class Incident:
             return math.inf
         is_likely_to_return = self.returned or (self.kind is Kind.CHANGE and not self.one_off)
         may_be_blip = self.resolution in (Resolution.RECOVERED, Resolution.HANDLED, Resolution.STOPPED)
-        return self.ended + RETURN_SECONDS if is_likely_to_return and may_be_blip else self.ended
+        return self.ended + self.return_seconds if is_likely_to_return and may_be_blip else self.ended
 
     @property
     def may_escalate(self) -> bool:
@@ -269,9 +287,9 @@ class Incident:
 
     def can_return(self, time: float) -> bool:
         """Whether a report at this time still belongs to this incident."""
-        if self.ended is None:
+        if self.ended is None or (self.firing and self.resolution is Resolution.UNWATCHED):
             return True
-        return self.resolution is not Resolution.PERSON and time - self.ended <= RETURN_SECONDS
+        return self.resolution is not Resolution.PERSON and time - self.ended <= self.return_seconds
 
     def escalation(self, key: ConsumerKey) -> Escalation | None:
         return next((each for each in self.escalations if each.key == key), None)
@@ -295,7 +313,8 @@ class Incident:
         yield self.ending_due
         if not self.listed:
             return
-        yield self.stops_at
+        # One that is past its silence waits until its sensor can see.
+        yield self.stops_at if self.stops_at > self.updated else self.updated + _RETURN_CHECK_SECONDS
         yield from (attempt.until for attempt in self.workers)
         if self.state is State.ACKNOWLEDGED and self.acknowledged_until:
             yield self.acknowledged_until
@@ -324,7 +343,8 @@ def _attempt(stored: Mapping[str, Any]) -> Attempt:
 
 
 _DEFAULTS = {
-    each.name: each.default if each.default is not MISSING else object() for each in fields(Incident)
+    each.name: each.default_factory() if callable(each.default_factory) else each.default
+    for each in fields(Incident)
 }
 _PARSERS: dict[str, Any] = {
     "origin": Origin._make,
@@ -333,6 +353,7 @@ _PARSERS: dict[str, Any] = {
     "attention": Attention,
     "resolution": Resolution,
     "trouble": Trouble,
+    "runs": lambda stored: {name: tuple(each) for name, each in stored.items()},
     "withheld_by": lambda stored: tuple(map(Origin._make, stored)),
     "attempts": lambda stored: tuple(map(_attempt, stored)),
     "escalations": lambda stored: tuple(load_record(Escalation, each) for each in stored),

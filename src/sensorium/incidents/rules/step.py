@@ -15,6 +15,7 @@ from typing import Any, assert_never
 
 from sensorium.incidents.rules import events
 from sensorium.incidents.rules.incident import (
+    FRESH_START_SECONDS,
     PROMPT_RUNS,
     Attempt,
     ConsumerKey,
@@ -28,12 +29,9 @@ from sensorium.incidents.rules.incident import (
     Trouble,
 )
 from sensorium.incidents.rules.responders import Responder
-from sensorium.model.durations import HOUR
 from sensorium.model.filters import Envelope
 from sensorium.model.signals import Signal, is_ongoing
 
-_FRESH_START_SECONDS = 2 * HOUR
-"""An open change that comes again after this much silence is escalated anew, as a new one would be."""
 _ATTEMPTS_KEPT = 10
 
 
@@ -63,6 +61,8 @@ def step(before: Incident, event: events.IncidentEvent, now: float) -> Incident:
             pass
         case events.ClockSetBack():
             _set_back(incident, incident.updated - now)
+        case events.Silent():
+            _end_if_silent(incident, now)
         case events.Reported(signal):
             _report(incident, signal, now)
         case events.Seen(time):
@@ -96,6 +96,7 @@ def step(before: Incident, event: events.IncidentEvent, now: float) -> Incident:
         case events.Acknowledged(until):
             incident.acknowledged_until = until
         case events.Resolved(resolution, remark):
+            incident.ended = None  # It may have ended in a way from which it could still return.
             _resolve(incident, resolution, now, remark)
         case events.Escalated(to, signal):
             _change_escalation(incident, to, signal=signal)
@@ -103,8 +104,8 @@ def step(before: Incident, event: events.IncidentEvent, now: float) -> Incident:
             _change_escalation(incident, to, named=True)
         case events.Sent(to):
             _change_escalation(incident, to, sent=True)
-        case events.EndTold():
-            _change_escalations(incident, lambda each: replace(each, signal=0, sent=False))
+        case events.EndTold(to, signal):
+            _change_escalation(incident, to, signal=0, sent=False, ending=signal)
         case _:
             assert_never(event)
     _update_state(incident, now)
@@ -120,15 +121,21 @@ def _pass_time(incident: Incident, now: float) -> None:
                 incident, events.Finished(replace(attempt, progress=progress), attempt.is_conversation), now
             )
     _update_state(incident, now)
+    if not incident.listed:
+        _end_if_silent(incident, now)
+
+
+def _end_if_silent(incident: Incident, now: float) -> None:
     if incident.stops_at <= now:
         _resolve(incident, Resolution.STOPPED, incident.last_seen)
 
 
 def _set_back(incident: Incident, seconds: float) -> None:
     """Move every time with a clock that was set back, so that no wait grows."""
-    for name in ("opened", "since", "updated", "last_seen", "ended", "last_run", "acknowledged_until"):
+    for name in ("opened", "since", "updated", "last_seen", "ended", "acknowledged_until"):
         if time := getattr(incident, name):
             setattr(incident, name, time - seconds)
+    incident.runs = {name: (count, last - seconds) for name, (count, last) in incident.runs.items()}
     incident.attempts = tuple(
         replace(each, time=each.time - seconds, until=each.until - seconds) for each in incident.attempts
     )
@@ -163,9 +170,10 @@ def _report(incident: Incident, signal: Signal, now: float) -> None:
 
 
 def _see(incident: Incident, time: float) -> None:
-    if incident.ended is None and time - incident.last_seen > _FRESH_START_SECONDS and not incident.muted:
+    is_told = not (incident.muted or any(each.is_waiting for each in incident.escalations))
+    if incident.ended is None and time - incident.last_seen > FRESH_START_SECONDS and is_told:
         incident.opened = incident.since = time
-        incident.runs = 0
+        incident.runs = {}
         incident.trouble = None
         _change_escalations(incident, lambda each: replace(each, signal=0))
     incident.last_seen = max(incident.last_seen, time)
@@ -177,6 +185,8 @@ def _reopen(incident: Incident) -> None:
     incident.ended = incident.resolution = None
     incident.remark = ""
     incident.returned = True
+    # An end that has not left yet is withdrawn, so the delivery may still be owed one.
+    _change_escalations(incident, lambda each: replace(each, sent=True, ending=0) if each.ending else each)
     if not incident.firing and incident.kind.is_state:  # Its end was told, so this is news again.
         incident.announced = incident.withheld_by_mute = False
         incident.withheld_by = ()
@@ -195,7 +205,7 @@ def _resolve(incident: Incident, resolution: Resolution, time: float, remark: st
 
 
 def _assign(incident: Incident, responders: Sequence[Responder]) -> None:
-    escalations = {each.key: each for each in incident.escalations if each.signal or each.sent}
+    escalations = {each.key: each for each in incident.escalations if each.signal or each.sent or each.ending}
     for responder in responders:
         known = incident.escalation(responder.key)
         # A delivery that loses its `after` is owed at once what it was waiting for.
@@ -224,10 +234,27 @@ def _suppress(incident: Incident, event: events.Suppressed, now: float) -> None:
 
 
 def _start(incident: Incident, attempt: Attempt, now: float) -> None:
-    incident.attempts = (*incident.attempts, attempt)[-_ATTEMPTS_KEPT:]
+    incident.attempts = _trimmed([*incident.attempts, attempt])
     if attempt.is_agent and not attempt.is_conversation:
-        incident.runs += 1
-        incident.last_run = now
+        _count_runs(incident, attempt.counted_as, 1, now)
+    # Nothing more can be learned of a fact, and a person is usually there to read the turn.
+    if attempt.is_conversation and (incident.kind is Kind.FACT or incident.one_off):
+        _resolve(incident, Resolution.HANDLED, now, attempt.consumer)
+
+
+def _trimmed(attempts: list[Attempt]) -> tuple[Attempt, ...]:
+    """Make room: the oldest of a program goes first, and one that is still going last."""
+    if len(attempts) > _ATTEMPTS_KEPT:
+        attempts.remove(
+            min(attempts[:-1], key=lambda each: (each.progress is Progress.WORKING, each.is_agent))
+        )
+    return tuple(attempts)
+
+
+def _count_runs(incident: Incident, counted_as: str, more: int, now: float) -> int:
+    count = incident.runs.get(counted_as, (0, now))[0] + more
+    incident.runs = {**incident.runs, counted_as: (count, now)}
+    return count
 
 
 def _finish(incident: Incident, event: events.Finished, now: float) -> None:
@@ -235,14 +262,14 @@ def _finish(incident: Incident, event: events.Finished, now: float) -> None:
     started = [each for each in incident.workers if each.key == attempt.key]
     others = [each for each in incident.attempts if each not in started]
     through = max(each.through for each in [attempt, *started])
-    incident.attempts = (*others, replace(attempt, time=now, through=through))[-_ATTEMPTS_KEPT:]
+    incident.attempts = _trimmed([*others, replace(attempt, time=now, through=through)])
     if started and attempt.is_agent and not attempt.is_conversation:
-        incident.runs -= not event.reached
-        incident.last_run = now
-        if incident.runs >= PROMPT_RUNS and not incident.trouble:
+        count = _count_runs(incident, attempt.counted_as, 0 if event.reached else -1, now)
+        if count >= PROMPT_RUNS and not incident.trouble:
             _give_up(incident, attempt.consumer, Trouble.TOO_MANY_RUNS)
     # A program that merely logs the signal does not overrule an agent that has failed on it.
-    if event.takes and through >= incident.latest and (attempt.is_agent or not incident.trouble):
+    may_overrule = attempt.exclusive or attempt.consumer == incident.trouble_with
+    if event.takes and through >= incident.latest and (may_overrule or not incident.trouble):
         incident.handled = True
         if incident.ends_when_taken:
             _resolve(incident, Resolution.HANDLED, now, attempt.consumer)
@@ -251,9 +278,13 @@ def _finish(incident: Incident, event: events.Finished, now: float) -> None:
 def _give_up(incident: Incident, consumer: str, trouble: Trouble) -> None:
     incident.trouble = trouble
     incident.trouble_with = consumer
-    if trouble is Trouble.TIMED_OUT:  # The next run would most likely hang as well.
-        incident.runs = max(incident.runs, PROMPT_RUNS)
-    if trouble in (Trouble.NEEDS_PERSON, Trouble.TIMED_OUT, Trouble.KEEPS_FAILING):
+    if trouble is Trouble.TIMED_OUT:  # The next run would most likely hang as well, so it waits.
+        own = {each.counted_as for each in incident.attempts if each.consumer == consumer}
+        incident.runs = {
+            name: (max(count, PROMPT_RUNS) if name in own else count, last)
+            for name, (count, last) in incident.runs.items()
+        }
+    if trouble in (Trouble.TIMED_OUT, Trouble.KEEPS_FAILING):
         incident.handled = False
         if incident.resolution is Resolution.HANDLED:
             _reopen(incident)

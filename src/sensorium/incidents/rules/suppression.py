@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
-from sensorium.incidents.rules.incident import Incident, Origin, State
+from sensorium.incidents.rules.incident import Incident, Origin, Resolution, State
 
 MAX_CAUSE_WAIT_SECONDS = 15.0
 """How long a signal waits for its sensor's causes to be polled. A poll's default timeout fits in it."""
@@ -52,6 +52,11 @@ _REASONS = {
     Visibility.MUTED: "its sensor was muted",
     Visibility.COUNTED: "counted under {cause}, which its sensor depends on",
     Visibility.UNANNOUNCED: "it ends a problem that nobody was told of",
+}
+_AFTER_CAUSE: dict[Resolution | None, str] = {
+    Resolution.RECOVERED: "after {} cleared",
+    Resolution.USUAL: "now that {} counts as usual",
+    Resolution.PERSON: "after {} was resolved",
 }
 
 
@@ -127,12 +132,14 @@ class Suppression:
         recheck_at = self.recheck_at or now + interval
         return replace(self, recheck_at=min(recheck_at, now + MAX_RECOVERY_SECONDS))
 
-    def lifted_at(self, now: float, *, cause_cleared: bool) -> "Suppression":
-        """Without the mute and the causes, as far as their time is up."""
+    def lifted_at(self, now: float, cause: Incident | None) -> "Suppression":
+        """Without the mute and the causes, as far as their time is up. `cause` is `cause_incident` now."""
         result = self
         if self.recheck_at is not None and self.recheck_at <= now:
             name = self.causes[0].name
-            how = f"after {name} cleared" if cause_cleared else f"while {name} can no longer be seen"
+            how = _AFTER_CAUSE.get(
+                cause.resolution if cause else None, "while {} can no longer be seen"
+            ).format(name)
             result = replace(
                 result, causes=(), cause_incident=0, cause_acknowledged=False, recheck_at=None, lifted=how
             )

@@ -1,6 +1,6 @@
 """Turns signals into the events of incidents, and raises the signals that incidents call for."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -89,7 +89,9 @@ class Tracker:
         """Follow one run of a sensor: when its keys changed, and the signals that it stored."""
         for key, time in changed_keys.items():
             if incident := self.table.latest(sensor.id, Kind.CHANGE, key):
-                self.apply(incident, events.Seen(time))
+                # A resolved one has not followed its sensor's suppression, and may now reopen.
+                catch_up = [_suppressed(sensor.suppression)] if incident.is_resolved else []
+                self.apply(incident, *catch_up, events.Seen(time))
         for envelope in envelopes:
             self.follow_signal(sensor, envelope)
         for key in changed_keys:
@@ -134,12 +136,14 @@ class Tracker:
                     fresh = self._route(sensor._replace(has_causes=False), envelope.signal, incident, fresh)
                 self.table.mark(fresh)
 
-    def advance(self, number: int) -> None:
+    def advance(self, number: int, can_see: Callable[[int], bool]) -> None:
         """Let time pass for an incident, and raise what is due: its escalations, or their end."""
         if not (incident := self.table.get(number)):
             return
         is_set_back = incident.updated > self._now + _MAX_SKEW_SECONDS
         incident = self.apply(incident, events.ClockSetBack() if is_set_back else events.Tick())
+        if incident.stops_at <= self._now and can_see(incident.sensor):
+            incident = self.apply(incident, events.Silent())
         if incident.ending_due <= self._now:
             self._tell_end(incident)
         for escalation in incident.escalations:
@@ -167,6 +171,8 @@ class Tracker:
         if not (incident and incident.can_return(self._now)):
             if not (signal.attention.wakes or kind is Kind.CONDITION):  # A quiet one can still be a cause.
                 return None
+            if incident and incident.firing:  # A person resolved it. Its end is now the new one's to hear.
+                self.apply(incident, events.Cleared(Resolution.PERSON))
             incident = open_incident(envelope, sensor.id, kind, self._now, muted=muted)
         return self.apply(
             incident,
@@ -278,8 +284,10 @@ class Tracker:
                     incident.key or None,
                     source=f"/incident/{incident.origin.name}" if is_gone else incident.origin.source,
                 )
-                self.table.append(Envelope(signal, escalation.scope, escalation.consumer, INCIDENTS), 0)
-        self.apply(incident, events.EndTold())
+                stored = self.table.append(
+                    Envelope(signal, escalation.scope, escalation.consumer, INCIDENTS), 0
+                )
+                incident = self.apply(incident, events.EndTold(escalation.key, stored.signal.sequence))
 
 
 def _awaits(incident: Incident, to: ConsumerKey) -> bool:

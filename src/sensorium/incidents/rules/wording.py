@@ -1,6 +1,7 @@
 """The lines that tell of an incident: its reminder, its escalation, its end, and what a delivery answered."""
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import Any
 
 from sensorium.incidents.rules.incident import Attempt, Incident, Kind, Progress, Resolution, Trouble
@@ -21,7 +22,6 @@ _WITHOUT_ANSWER = {
     Progress.FAILED: "failed on it",
 }
 _TROUBLES = {
-    Trouble.NEEDS_PERSON: "{agent} needs a person",
     Trouble.TIMED_OUT: "{agent} ran out of time",
     Trouble.KEEPS_FAILING: "{agent} keeps failing",
     Trouble.OUT_OF_BUDGET: "{agent} cannot run, as its budget is spent",
@@ -50,8 +50,12 @@ def with_suffix(summary: str, suffix: str) -> str:
 
 def also_affected(names: Iterable[str]) -> str:
     """The remark by which a cause's line names its dependants, or ""."""
-    listed = ", ".join(names)
-    return f" (also affected: {cut(listed, _MAX_NAMES_CHARS)})" if listed else ""
+    names = list(names)
+    lengths = accumulate(len(name) + len(", ") for name in names)
+    listed = [name for name, length in zip(names, lengths, strict=True) if length <= _MAX_NAMES_CHARS]
+    if len(listed) < len(names):
+        listed.append(f"{len(names) - len(listed)} more")
+    return f" (also affected: {', '.join(listed)})" if listed else ""
 
 
 def how_to_acknowledge(incident: Incident) -> str:
@@ -117,7 +121,8 @@ def trouble_line(incident: Incident) -> str:
     """Why a person is told at once, or ""."""
     if not incident.trouble:
         return ""
-    return _TROUBLES[incident.trouble].format(agent=incident.trouble_with, runs=incident.runs)
+    runs = max((count for count, _ in incident.runs.values()), default=0)
+    return _TROUBLES[incident.trouble].format(agent=incident.trouble_with, runs=runs)
 
 
 def resolution_line(incident: Incident) -> str:

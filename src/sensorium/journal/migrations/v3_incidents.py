@@ -26,6 +26,7 @@ def apply(migration: Migration) -> None:
     migration.run(
         "ALTER TABLE incidents RENAME TO old_incidents",
         "DROP INDEX open_incidents",
+        "INSERT INTO counters (name, value) VALUES ('work', 0)",
         f"""CREATE TABLE incidents (
             id {integer} NOT NULL, sensor {integer} NOT NULL, kind TEXT NOT NULL, key TEXT NOT NULL,
             scope TEXT NOT NULL, node TEXT NOT NULL, state TEXT NOT NULL,
@@ -210,6 +211,8 @@ class _Conversion:
             if new["kind"] != "change" or new["last_seen"] <= last["time"]:
                 new |= {"ended": last["time"], "resolution": "handled", "remark": last["consumer"]}
         new["escalations"] = []
+        # A muted one is told again when its mute ends, and is then owed to everybody.
+        is_passed = "ended" not in new and not new.get("muted") and new.get("attention") != "inform"
         for consumer, (role, scope, name, position) in self._consumers.items():
             escalation = {"consumer": name, "scope": scope, "after": 0.0}
             if consumer in escalated:
@@ -218,7 +221,7 @@ class _Conversion:
                     new["escalations"].append(
                         escalation | {"after": wait, "signal": new["id"], "sent": not closed}
                     )
-            elif role == "delivery" and "ended" not in new and consumer not in owed and position >= new["id"]:
+            elif role == "delivery" and is_passed and consumer not in owed and position >= new["id"]:
                 new["escalations"].append(escalation | {"named": True})
         return new
 
