@@ -95,7 +95,7 @@ def reading_cost(sensor: str, keys: int, readings: int, **settings: Any) -> floa
 
 
 def incident_costs(count: int) -> IncidentCosts:
-    """A listener is told of each incident, and a delivery with `after` holds them all."""
+    """A listener is told of each incident, and each waits for a delivery with `after`."""
     sensors = {
         "hosts": {"python": "scaled:Failing", "steps": count // 100},
         "api": {"python": "scaled:Flipping", "steps": FLIPS, "gap": 0.02},

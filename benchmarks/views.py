@@ -25,7 +25,7 @@ _BATCH = 10_000
 
 
 def fill(workspace: Scratch) -> None:
-    """Store facts that nobody has taken, which is the most work for the list of incidents."""
+    """Store facts that no listener has had, which is the most work for the counts."""
     with AppContext(Home(workspace.home, workspace.home, workspace.home), None) as app:
         facts = [Signal("order.created", summary="an order", source=f"/sensor/s{n}") for n in range(SENSORS)]
         for _ in range(SIGNALS // _BATCH):

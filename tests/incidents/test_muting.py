@@ -38,7 +38,8 @@ async def test_a_mute_ends_on_time_across_a_restart_and_a_sleep(oncall):
     await oncall.daemon.clock.suspend(3000)
     assert oncall.calls() == []
     await oncall.daemon.clock.suspend(600)
-    assert oncall.calls() == ["api: still so after the mute: api is down"]
+    (call,) = oncall.calls()
+    assert call == "api: still so after the mute: api is down | incident 1; to take it: sensorium ack 1"
 
 
 async def test_a_program_that_was_told_of_a_condition_learns_of_its_end_after_the_mute(oncall):

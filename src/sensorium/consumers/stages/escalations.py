@@ -56,7 +56,7 @@ class Escalations(RoutingStage):
             return self._escalation(envelope, incident, now)
         if self._only_escalations and not envelope.target:
             return Skip("this delivery has `after`, so it hears only of incidents that last")
-        if incident and incident.escalations and incident.may_escalate and signal.attention.wakes:
+        if incident and incident.listed and incident.may_escalate and signal.attention.wakes:
             summary = wording.with_suffix(signal.summary, wording.how_to_acknowledge(incident))
             return replace(envelope, signal=replace(signal, summary=summary))
         return envelope
