@@ -75,7 +75,7 @@ async def test_the_tools_are_typed_hinted_and_small(project):
     }
     destructive = {each.name for each in tools if each.annotations.destructive_hint}
     assert destructive == {"set_sensor", "set_delivery", "remove"}
-    assert len(tools) == 13 and all(each.output_schema and each.description for each in tools)
+    assert len(tools) == 14 and all(each.output_schema and each.description for each in tools)
     read_by_model = json.dumps([[each.name, each.description, each.input_schema] for each in tools])
     assert len(instructions + read_by_model) / 3.3 < 2000  # Characters to a token, in JSON and terse prose.
     assert len(instructions) < 2048  # Claude Code cuts them there.

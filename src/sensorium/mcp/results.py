@@ -130,11 +130,15 @@ class IncidentSummary(TypedDict):
 
     id: int
     sensor: str
+    kind: str
     state: str
     since: str
     summary: str
     key: NotRequired[str]
     cause: NotRequired[str]
+    acknowledged_until: NotRequired[str]
+    trouble: NotRequired[str]
+    ending: NotRequired[str]
     told: list[str]
     next: list[str]
 
@@ -209,6 +213,7 @@ def incident(status: IncidentStatus) -> IncidentSummary:
     found = IncidentSummary(
         id=status.id,
         sensor=status.sensor,
+        kind=status.kind.value,
         state=status.state,
         since=rfc3339(status.since),
         summary=one_line(status.summary, _WIDTH),
@@ -219,6 +224,12 @@ def incident(status: IncidentStatus) -> IncidentSummary:
         found["key"] = one_line(status.key, _WIDTH)
     if status.cause:
         found["cause"] = status.cause
+    if status.acknowledged_until:
+        found["acknowledged_until"] = rfc3339(status.acknowledged_until)
+    if status.trouble:
+        found["trouble"] = one_line(status.trouble, _WIDTH)
+    if status.ending:
+        found["ending"] = one_line(status.ending, _WIDTH)
     return found
 
 

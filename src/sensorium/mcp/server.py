@@ -63,6 +63,7 @@ _OTHER_TOOLS: dict[Callable[..., Any], ToolAnnotations] = {
     read_tools.status: _READS,
     read_tools.why: _READS,
     read_tools.incidents: _READS,
+    write_tools.resolve: _UPDATES,
     write_tools.pause: _UPDATES,
     write_tools.resume: _UPDATES,
     write_tools.remove: _ERASES,

@@ -13,6 +13,7 @@ from sensorium.api.configuring.descriptions import wakes_when
 from sensorium.api.configuring.edit import AgentOptions, Edit, Mode
 from sensorium.api.configuring.starting import await_start
 from sensorium.api.context import AppContext
+from sensorium.api.incidents import resolve_as_agent
 from sensorium.api.reporting.sensors import RunReport
 from sensorium.api.reporting.signals import describe_signal
 from sensorium.config.permissions import leaves_sandbox
@@ -140,6 +141,12 @@ def remove(app: AppContext, name: str, delivery: bool = False) -> Done:
     if not agents.erase(app, app.scope, "deliveries" if delivery else "sensors", name):
         raise BadInput(f"agents have no {'delivery' if delivery else 'sensor'} {name!r} here; see `status`")
     return Done(done=f"removed {name}")
+
+
+def resolve(app: AppContext, id: int) -> Done:
+    """End a change or fact incident that you dealt with."""
+    (incident,) = resolve_as_agent(app, [str(id)], handover.caller(app).name)
+    return Done(done=f"incident {incident.id} is over: {incident.ending}")
 
 
 def _seconds(key: str, text: str) -> float:
