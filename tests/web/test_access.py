@@ -24,6 +24,15 @@ def test_a_missing_or_wrong_token_shows_and_runs_nothing(anonymous, client, ran)
     assert ran.exists()
 
 
+@pytest.mark.parametrize(
+    "path", ["/incidents/1/acknowledge", "/incidents/1/give-back", "/incidents/1/resolve", "/sensors/s/drill"]
+)
+def test_incidents_and_drills_need_a_post_with_the_token(anonymous, client, ran, path):
+    assert anonymous.post(path).status_code == 401
+    assert client.post(path, headers={"Origin": "null"}).status_code == 403
+    assert client.get(path).status_code == 404
+
+
 def test_a_programs_cookie_only_reads(anonymous, client, ran):
     cookie = anonymous.get(f"/?token={client.token}").headers["set-cookie"]
     assert cookie.startswith("sensorium-8790=") and "HttpOnly" in cookie and "SameSite=Strict" in cookie

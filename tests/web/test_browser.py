@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 
 import httpx2
 import pytest
@@ -10,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from sensorium.api.configuring import approvals, sensors
 from sensorium.api.configuring.lookup import find
+from sensorium.api.reporting.incidents import incidents
 from sensorium.config.plan import Approval
 from tests.cli_harness import TIMEOUT, need_program, until
 from tests.loopback import Answer
@@ -189,6 +191,120 @@ def test_markup_stays_text_in_every_view_and_fits_a_phone(open_page, configure, 
         assert page.evaluate("[window.harmed, document.documentElement.scrollWidth]") == [None, 360], path
 
 
+@pytest.fixture
+def outages(configure, app):
+    """Three sensors that are down until `NAME.up` exists. Call it for their incidents, newest first."""
+    down = {
+        name: {"command": f"cat error >&2; test -e {name}.up", "exit_status": True, "interval": "1s"}
+        for name in "abc"
+    }
+    configure(json.dumps({"sensors": down}), error="<img src=x>")
+    return lambda: until(lambda: len(found := incidents(app).incidents) == 3 and found[::-1])
+
+
+def row_of(page, incident):
+    return page.locator(f"[id='incident:{incident.id}']")
+
+
+def test_an_incident_is_acknowledged_given_back_and_resolved(open_page, outages, app):
+    page = open_page()
+    first, second, _ = outages()
+    notice, status = page.locator("#notice"), row_of(page, first).locator(".status")
+    expect(row_of(page, first).locator(".number")).to_have_text(f"#{first.id}")
+    expect(status).to_have_text("Open, and nobody is on it")
+
+    press(page, f"Acknowledge incident {first.id}")
+    expect(notice).to_have_text(re.compile(rf"Acknowledged incident {first.id} \({first.sensor}: .* for 4h"))
+    expect(notice).to_contain_text("<img src=x>")
+    expect(status).to_contain_text("Acknowledged until")
+    page.get_by_label(f"How long to acknowledge incident {second.id}").select_option("30m")
+    press(page, f"Acknowledge incident {second.id}")
+    expect(page.locator("#needs-you .incident")).to_have_count(1)
+    expect(page.locator("#other-unresolved .bad")).to_have_count(0)
+    left = [each.acknowledged_until - time.time() for each in outages()[:2]]
+    assert left == pytest.approx([4 * 3600, 1800], abs=120)
+
+    press(page, f"Give back incident {first.id}")
+    expect(notice).to_contain_text(f"Gave back incident {first.id} ")
+    expect(status).to_have_text("Open, and nobody is on it")
+    press(page, f"Resolve incident {first.id}")
+    expect(notice).to_contain_text(f"Resolved incident {first.id} ")
+    expect(status).to_contain_text("Resolved by a person")
+
+    page.route("**/", lambda route: route.fulfill(status=204))  # The page has not caught up yet.
+    (app.home.config / f"{second.sensor}.up").touch()
+    until(lambda: len(incidents(app).incidents) == 1)
+    press(page, f"Resolve incident {second.id}")
+    expect(page.get_by_role("dialog")).to_contain_text(f"incident {second.id} is over: ended after")
+    expect(notice).to_be_empty()
+
+
+@pytest.mark.parametrize("verb", ["Acknowledge", "Resolve"])
+def test_a_double_click_acts_once_and_not_on_the_next_row(open_page, outages, app, verb):
+    page = open_page()
+    top, *others = outages()
+    posts = []
+    page.on("request", lambda sent: sent.method == "POST" and posts.append(sent.url))
+    page.clock.install(time=0)
+    page.reload()
+    button = page.get_by_role("button", name=f"{verb} incident {top.id}", exact=True)
+    box = button.bounding_box()
+    page.clock.pause_at(3600)
+
+    page.mouse.click(box["x"] + 10, box["y"] + 10)
+    expect(page.locator("#notice")).to_contain_text(f"incident {top.id} ")
+    page.evaluate("fetchWithToken('/', {}).then((response) => response.text())")  # A redraw could have come.
+    page.clock.run_for(300)
+    page.mouse.click(box["x"] + 10, box["y"] + 10)
+    page.clock.resume()
+    expect(button).to_have_count(0)
+    assert len(posts) == 1
+    still_open = {each.id for each in incidents(app).incidents if each.state == "open"}
+    assert still_open == {each.id for each in others}
+
+
+def test_a_drill_asks_first_and_shows_each_step(open_page, configure, server):
+    pager = server.on("/pager", Answer({}))
+    deliveries = {
+        "oncall": {"command": ["sh", "-c", "cat >/dev/null; cat answer"], "format": "text", "fallback": True},
+        "pager": {"webhook": pager, "after": "5m"},
+        "invoice": {"command": ["true"]},
+    }
+    config = {"sensors": {"api": {"command": "true", "exit_status": True}}, "deliveries": deliveries}
+    folder = configure(json.dumps(config), answer=MARKUP)
+    page = open_page(viewport={"width": 360, "height": 700})
+    page.goto("/sensors/api")
+    dialog = page.get_by_role("dialog")
+    page.once("dialog", lambda asked: asked.dismiss())
+    press(page, "Drill api")
+    assert not server.requests
+
+    page.on("dialog", lambda asked: asked.accept())
+    press(page, "Drill api")
+    expect(dialog).to_contain_text("The drill of api passed")
+    expect(dialog.locator("li")).to_contain_text(["oncall worked", "pager worked", "invoice was not run"])
+    expect(dialog.locator(".answer").first).to_have_text(MARKUP)
+    assert [each.json()["type"] for each in server.requests] == ["condition.met", "incident.ended"]
+    assert page.evaluate("[window.harmed, document.documentElement.scrollWidth]") == [None, 360]
+
+    page.keyboard.press("Escape")
+    (folder / "answer").unlink()
+    press(page, "Drill api")
+    expect(dialog).to_contain_text("The drill of api failed")
+    expect(dialog.locator("li.bad")).to_have_text(re.compile("oncall failed.*No such file", re.S))
+
+
+def test_a_saved_file_with_no_delivery_needs_nobody(open_page, cli, home):
+    (home / "todo.md").write_text("milk\n")
+    cli("add", "todo", "file=~/todo.md", "--user")
+    page = open_page()
+    expect(page.locator("[id='sensor:todo'] .state").first).to_have_text("ok")
+    (home / "todo.md").write_text("milk\neggs\n")
+    expect(page.locator("[id='sensor:todo']")).to_contain_text("waits for the first listener")
+    expect(page.locator("#needs-you")).to_have_text("No incident needs you")
+    expect(page.locator("main .bad:visible")).to_have_count(0)
+
+
 def test_only_the_request_that_was_read_is_approved(open_page, app):
     page = open_page()
     review = page.get_by_role("link", name="Review")
@@ -291,9 +407,9 @@ def two_nodes(cli, configure, tmp_path):
 
 def test_an_incident_on_another_node_is_followed_and_prometheus_scrapes_it(two_nodes, open_page):
     page = open_page()
-    incident = page.locator("#unresolved .incident", has_text="on far")
+    incident = page.locator("#needs-you .incident", has_text="on far")
     expect(incident).to_contain_text(re.compile("oncall.*answered.*I restarted it", re.S))
-    expect(incident.get_by_role("button")).to_have_count(0)
+    expect(incident.get_by_role("button")).to_have_text(["Acknowledge", "Resolve"])
     expect(page.locator("#nodes li")).to_have_text(
         [re.compile(r"far\s+up"), re.compile(r"near\s+this machine")]
     )

@@ -105,8 +105,8 @@ async def test_a_parked_signal_is_shown_and_retried(daemon, client, cli):
     await daemon.advance(600)
     assert "no room" in texts(client, "/consumers", ".foot")[0]
     assert texts(client, "/signals/1", ".outcomes li") == ["pager parked: exit status 1"]
-    named = [texts(client, path, "#unresolved .name").count("pager") for path in ("/", "/incidents")]
-    assert named == [1, 3]  # Its two notices are left off the first view.
+    named = [texts(client, path, "#needs-you .name").count("pager") for path in ("/", "/incidents")]
+    assert named == [1, 1]  # With no `fallback` or `after` delivery, its notices are no incidents.
     (daemon.folder / "on").touch()
     assert client.post("/retry?name=pager&sequence=1").status_code == 204
     await eventually((daemon.folder / "got").exists)

@@ -9,9 +9,11 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sensorium.api.drill import Result
+from sensorium.api.incidents import ACKNOWLEDGE_SECONDS
 from sensorium.api.reporting.wording import counted
 from sensorium.consumers.runs import RunStatus
-from sensorium.incidents.rules.incident import Attempt, Progress
+from sensorium.incidents.rules.incident import Attempt, Progress, Resolution, State
 from sensorium.incidents.rules.wording import tail
 from sensorium.journal.signals import MAX_COUNTED
 from sensorium.model.durations import show_duration
@@ -22,16 +24,17 @@ from sensorium.web import charts
 
 EXAMPLE_SCRIPT = (files(__package__) / "templates" / "example.py.txt").read_text()
 
+_GOOD_ENDINGS = (Resolution.RECOVERED, Resolution.HANDLED, Resolution.STOPPED)
 _STATES_BY_COLOR = {
-    "good": ("ok", "resolved", Outcome.TOLD, Outcome.INFORMED, Progress.DONE),
-    "bad": ("broken", "open", Outcome.PARKED, Progress.FAILED),
+    "good": ("ok", Outcome.TOLD, Outcome.INFORMED, Progress.DONE, *_GOOD_ENDINGS),
+    "bad": ("broken", State.OPEN, Outcome.PARKED, Progress.FAILED, Result.FAILED),
     "warning": ("failing", "waiting", RunStatus.INTERRUPTED, *OWED),
-    "accent": (Progress.WORKING, RunStatus.RUNNING),
+    "accent": (State.WORKING, State.ACKNOWLEDGED, Progress.WORKING, RunStatus.RUNNING),
 }
 
 
 def _color_class(state: str) -> str:
-    """The CSS class for the state of a sensor, a receipt, an incident or a run."""
+    """The CSS class for the state of a sensor, a receipt, an incident, a run or a step of a drill."""
     return next((color for color, states in _STATES_BY_COLOR.items() if state in states), "plain")
 
 
@@ -91,4 +94,8 @@ TEMPLATES.filters |= {
     "scope_word": _scope_word,
     "tail": tail,
 }
-TEMPLATES.globals |= {"example_script": EXAMPLE_SCRIPT, "max_counted": MAX_COUNTED}
+TEMPLATES.globals |= {
+    "acknowledge_seconds": ACKNOWLEDGE_SECONDS,
+    "example_script": EXAMPLE_SCRIPT,
+    "max_counted": MAX_COUNTED,
+}

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
 from sensorium.api.configuring.approvals import Request as ApprovalRequest
 from sensorium.api.context import AppContext
 from sensorium.daemon.liveness import Freeze
+from sensorium.model.durations import parse_duration
 from sensorium.model.errors import BadInput, SensoriumError
 from sensorium.system.paths import USER_SCOPE
 from sensorium.web.rendering import TEMPLATES
@@ -52,6 +53,15 @@ class PageRequest:
             raise BadInput(f"{key} must be a whole number")
         return int(text)
 
+    def duration(self, key: str, default: float | None = None) -> float:
+        """A duration from the form, in seconds. With no default it is required."""
+        if key not in self.form and default is not None:
+            return default
+        try:
+            return parse_duration(self.form.get(key, ""))
+        except ValueError as error:
+            raise BadInput(f"{key}: {error}") from None
+
     def scope(self) -> str | None:
         """The scope that the query names as `user` or `project`, if it names one."""
         scopes = {None: None, "user": USER_SCOPE, "project": self.app.scope}
@@ -73,3 +83,8 @@ class PageRequest:
 def changed(go_to: str = "") -> Response:
     """The response to a change. The page's script navigates to `go_to`, or else refreshes the page."""
     return Response(status_code=204, headers={"Location": go_to} if go_to else {})
+
+
+def notice(text: str) -> Response:
+    """The response to a change that says what was done. The page's script shows the text, and refreshes."""
+    return PlainTextResponse(text.encode(errors="replace"))

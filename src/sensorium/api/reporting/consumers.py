@@ -10,6 +10,7 @@ from sensorium.api.reporting.wording import with_next_wake
 from sensorium.config.plan import Plan
 from sensorium.consumers.rules.governor import Governor
 from sensorium.consumers.store import ConsumerRow, ConsumerStore
+from sensorium.incidents.store import IncidentStore
 from sensorium.journal.signals import MAX_COUNTED
 from sensorium.model.governor_settings import GovernorSettings
 from sensorium.model.receipts import Outcome, Role
@@ -67,3 +68,10 @@ def consumer_reports(app: AppContext, consumers: Sequence[ConsumerStatus]) -> li
         held = each.held or ("" if admission.open else with_next_wake(admission.reason, admission.until, now))
         found.append(ConsumerReport(each, budget, held, parked, head - row.position > MAX_COUNTED))
     return found
+
+
+def has_unreported_parked(app: AppContext, report: ConsumerReport) -> bool:
+    """Whether the consumer has parked a signal whose incident does not name that failure as its trouble."""
+    incidents = IncidentStore(app.journal).of_signals(signal.sequence for signal, _ in report.parked)
+    reported = sum(each.listed and each.trouble_with == report.consumer.name for each in incidents.values())
+    return reported < report.consumer.parked

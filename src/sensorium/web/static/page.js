@@ -82,7 +82,11 @@ function compareRequests(fresh) {
   if (waiting.size) fresh.getElementById("new-requests").hidden = false;
 }
 
-let timer, latestRefresh;
+// After a form is sent, the form stays busy and nothing moves for as long as a double click can take. The second
+// click would otherwise press whatever had taken the button's place, such as the next row's button.
+const DOUBLE_CLICK_MS = 600;
+const NOTICE_MS = 10000;
+let doubleClickOver, noticeTimer, timer, latestRefresh;
 
 async function refresh() {
   clearTimeout(timer);
@@ -90,9 +94,12 @@ async function refresh() {
   const began = performance.now();
   const thisRefresh = (latestRefresh = {});
   let problem = "";
+  let took = 0;
   try {
     const response = await fetchWithToken(location, { headers: { "Sensorium-Seen": document.body.dataset.version } });
     const text = await response.text();
+    took = performance.now() - began;
+    await doubleClickOver;
     if (thisRefresh !== latestRefresh) return;
     if (document.querySelector("[data-failed]")) {
       if (response.status === 200) location.reload();
@@ -112,7 +119,14 @@ async function refresh() {
   banner.hidden = !problem;
   if (banner.textContent !== problem) banner.textContent = problem;
   // A view that is slow to draw is drawn less often.
-  timer = setTimeout(refresh, Math.min(Math.max(1000, 4 * (performance.now() - began)), 10000));
+  timer = setTimeout(refresh, Math.min(Math.max(1000, 4 * took), 10000));
+}
+
+// Show a line at the bottom of the window, for a while or until the next one.
+function showNotice(text, { lasting = false } = {}) {
+  clearTimeout(noticeTimer);
+  document.getElementById("notice").textContent = text;
+  if (text && !lasting) noticeTimer = setTimeout(() => showNotice(""), NOTICE_MS);
 }
 
 function showError(text) {
@@ -150,6 +164,8 @@ async function send(form, button) {
     body: new URLSearchParams(new FormData(form, button)),
   });
   const text = await response.text();
+  showNotice(response.ok && !isHtml(response) ? text : "");
+  await doubleClickOver;
   if (response.headers.has("Location")) {
     unsaved.clear();
     location.assign(response.headers.get("Location"));
@@ -169,9 +185,12 @@ document.addEventListener("submit", async (event) => {
   event.preventDefault();
   if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
   form.ariaBusy = true;
+  doubleClickOver = new Promise((resolve) => setTimeout(resolve, DOUBLE_CLICK_MS));
+  showNotice(form.dataset.progress ?? "", { lasting: true });
   try {
     await send(form, event.submitter);
   } catch {
+    showNotice("");
     showError("The page cannot reach its server. What you typed is still here.");
   } finally {
     form.ariaBusy = null;

@@ -1,32 +1,41 @@
-"""The incidents, open and resolved, for their own page and for the top of the first view."""
+"""The incidents, for their own page and for the top of the first view, and the buttons on each."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 from starlette.responses import Response
 
+from sensorium.api import incidents as operations
 from sensorium.api.context import AppContext
-from sensorium.api.reporting.consumers import ConsumerReport, consumer_reports
+from sensorium.api.reporting.consumers import ConsumerReport, consumer_reports, has_unreported_parked
 from sensorium.api.reporting.health import ConsumerStatus, SensorStatus, Status, status
 from sensorium.api.reporting.incidents import IncidentStatus, incidents, resolved_incidents
+from sensorium.incidents.rules.incident import Resolution
+from sensorium.model.durations import show_duration
+from sensorium.model.errors import SensoriumError
 from sensorium.model.receipts import Role
-from sensorium.web.request import PageRequest
+from sensorium.model.text import one_line
+from sensorium.web.request import PageRequest, notice
 
 _OPEN_LISTED = 50
 _RESOLVED_LISTED = 20
 _STUCK_LISTED = 5
+_MAX_TITLE_CHARS = 120
 
 
 @dataclass(frozen=True)
 class IncidentReport:
     """What needs the user, and what has been dealt with. Incidents are newest first."""
 
-    unresolved: list[IncidentStatus]
+    open: list[IncidentStatus]
+    """Those that nobody is on."""
+    other_unresolved: list[IncidentStatus]
+    """Those that an agent or a person has, and then those that a mute or a cause holds back."""
     more: int
     """Unresolved ones that are not listed."""
     resolved: list[IncidentStatus]
     stuck: list[ConsumerStatus]
-    """The consumers that fail, have parked signals, or have spent their budget."""
+    """The consumers that fail, have parked signals, or have spent their budget, unless acknowledged."""
     status: Status
 
     def sensor_of(self, incident: IncidentStatus) -> SensorStatus | None:
@@ -54,18 +63,59 @@ class IncidentReport:
 
 def incident_report(app: AppContext, found: Status, most_open: int, most_resolved: int) -> IncidentReport:
     listed = incidents(app, limit=most_open)
-    unresolved = sorted(listed.incidents, key=lambda each: (each.state != "open", -each.id))
-    troubled = [each for each in found.consumers if each.trouble or each.parked]
-    held = consumer_reports(app, [each for each in found.consumers if each.held and each not in troubled])
-    stuck = [*troubled, *(each.consumer for each in held if _has_spent_budget(each))]
+    unresolved = sorted(listed.incidents, key=lambda each: (each.state in ("muted", "hidden"), -each.id))
+    acknowledged = {(each.scope, each.sensor) for each in unresolved if each.state == "acknowledged"}
+    acknowledged -= {(each.scope, each.name) for each in found.sensors}  # The rest may be consumers' notices.
     return IncidentReport(
-        unresolved, listed.more, resolved_incidents(app, most_resolved), stuck[:_STUCK_LISTED], found
+        open=[each for each in unresolved if each.state == "open"],
+        other_unresolved=[each for each in unresolved if each.state != "open"],
+        more=listed.more,
+        resolved=resolved_incidents(app, most_resolved),
+        stuck=[each for each in _stuck(app, found) if (each.scope, each.name) not in acknowledged][
+            :_STUCK_LISTED
+        ],
+        status=found,
     )
 
 
 def incident_list(request: PageRequest) -> Response:
     report = incident_report(request.app, status(request.app), _OPEN_LISTED, _RESOLVED_LISTED)
     return request.render("incidents", report=report)
+
+
+def acknowledge(request: PageRequest, number: int) -> Response:
+    seconds = request.duration("for", operations.ACKNOWLEDGE_SECONDS)
+    (incident,) = operations.acknowledge(request.app, [str(number)], seconds)
+    text = f"Acknowledged {_title(incident)} for {show_duration(seconds)}."
+    return notice(f"{text} It has just ended, but may return." if incident.ended else text)
+
+
+def give_back(request: PageRequest, number: int) -> Response:
+    given_back = operations.undo_acknowledgement(request.app, [str(number)])
+    if not given_back:
+        raise SensoriumError(f"incident {number} is not acknowledged, so nothing was changed")
+    return notice(f"Gave back {_title(given_back[0])}.")
+
+
+def resolve(request: PageRequest, number: int) -> Response:
+    (incident,) = operations.resolve(request.app, [str(number)])
+    if incident.resolution is not Resolution.PERSON:
+        raise SensoriumError(f"incident {incident.id} is over: {incident.ending}")
+    return notice(f"Resolved {_title(incident)}.")
+
+
+def _title(incident: IncidentStatus) -> str:
+    return f"incident {incident.id} ({one_line(f'{incident.sensor}: {incident.summary}', _MAX_TITLE_CHARS)})"
+
+
+def _stuck(app: AppContext, found: Status) -> list[ConsumerStatus]:
+    """The consumers that fail or have parked signals, and then those that have spent their budget."""
+    troubled = [each for each in found.consumers if each.trouble]
+    waiting = [each for each in found.consumers if (each.parked or each.held) and not each.trouble]
+    reports = consumer_reports(app, waiting)
+    troubled += [each.consumer for each in reports if has_unreported_parked(app, each)]
+    spent = [each.consumer for each in reports if each.consumer.held and _has_spent_budget(each)]
+    return troubled + [each for each in spent if each not in troubled]
 
 
 def _has_spent_budget(detail: ConsumerReport) -> bool:

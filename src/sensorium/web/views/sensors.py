@@ -1,5 +1,6 @@
 """The home page with its list of sensors, one sensor's page, and the buttons on both."""
 
+import asyncio
 from collections import Counter
 
 from starlette.responses import Response
@@ -8,12 +9,12 @@ from sensorium.api import muting
 from sensorium.api.configuring import scripts, sensors
 from sensorium.api.configuring.lookup import NoSuchSensor, declaring_scope, find
 from sensorium.api.context import AppContext
+from sensorium.api.drill import run_drill
 from sensorium.api.reporting.health import SensorStatus, Status, status
 from sensorium.api.reporting.sensors import sensor_reports
 from sensorium.api.reporting.series import wake_times
 from sensorium.daemon.lifetime import start_runtime
-from sensorium.model.durations import parse_duration
-from sensorium.model.errors import BadInput, SensoriumError
+from sensorium.model.errors import SensoriumError
 from sensorium.system.paths import USER_SCOPE
 from sensorium.web import charts, forms
 from sensorium.web.request import PageRequest, changed
@@ -81,6 +82,11 @@ def sensor(request: PageRequest, name: str) -> Response:
     )
 
 
+def drill(request: PageRequest, name: str) -> Response:
+    check_scope(request, name)
+    return request.render("drill", report=asyncio.run(run_drill(request.app, name)))
+
+
 def pause(request: PageRequest, name: str) -> Response:
     check_scope(request, name)
     sensors.pause(request.app, name)
@@ -95,10 +101,7 @@ def resume(request: PageRequest, name: str) -> Response:
 
 def mute(request: PageRequest, name: str) -> Response:
     check_scope(request, name)
-    try:
-        seconds = parse_duration(request.form.get("for", ""))
-    except ValueError as error:
-        raise BadInput(f"for: {error}") from None
+    seconds = request.duration("for")
     muting.mute(request.app, [find(request.app, name).name], seconds)
     return changed()
 
