@@ -253,8 +253,9 @@ def test_a_double_click_acts_once_and_not_on_the_next_row(open_page, outages, ap
 
     page.mouse.click(box["x"] + 10, box["y"] + 10)
     expect(page.locator("#notice")).to_contain_text(f"incident {top.id} ")
-    page.evaluate("fetchWithToken('/', {}).then((response) => response.text())")  # A redraw could have come.
     page.clock.run_for(300)
+    for _ in range(2):  # In two round trips, a redraw that had been asked for would arrive.
+        page.evaluate("fetchWithToken('/', {}).then((response) => response.text())")
     page.mouse.click(box["x"] + 10, box["y"] + 10)
     page.clock.resume()
     expect(button).to_have_count(0)
