@@ -1,6 +1,7 @@
 """What an agent sees of incidents' states, and which incidents it may resolve."""
 
 from sensorium.api.context import AppContext
+from sensorium.api.incidents import resolve
 from sensorium.api.reporting.incidents import incidents
 from sensorium.system.paths import Home, Project
 from tests.cli_harness import eventually
@@ -19,6 +20,9 @@ async def test_an_agent_resolves_a_fact_and_a_change(cli, project):
         await eventually(lambda: len(cli.json("incidents")["incidents"]) == 2)
         listed = (await agent("incidents"))["incidents"]
         assert {each["kind"] for each in listed} == {"change", "fact"}
+        cli("ack", listed[0]["id"])
+        assert "a person has acknowledged" in await agent.error("resolve", id=listed[0]["id"])
+        cli("ack", listed[0]["id"], "--undo")
         for each in listed:
             assert f"incident {each['id']} is over" in (await agent("resolve", id=each["id"]))["done"]
             assert "is over" in await agent.error("resolve", id=each["id"])
@@ -58,4 +62,5 @@ async def test_an_agent_cannot_resolve_another_projects_incident(cli, project, t
         await eventually(lambda: incidents(theirs).incidents)
         async with agent_in(project) as agent:
             assert f"there is no incident {number}" in await agent.error("resolve", id=number)
-        assert [each.state for each in incidents(theirs).incidents] == ["open"]
+            resolve(theirs, [str(number)])
+            assert f"there is no incident {number}" in await agent.error("resolve", id=number)

@@ -113,12 +113,13 @@ async def test_a_button_that_can_no_longer_act_says_why(daemon, client):
     for answer in (press_late() for press_late in late):
         assert answer.status_code == 409 and answer.text.startswith(f"incident {number} is over: ended after")
 
-    for script in (DOWN, UP):  # It flaps, so it can still be acknowledged.
+    for script in (DOWN, UP):  # It flaps, so a person can still act on it.
         daemon.always(script)
         await daemon.advance(90)
     acknowledged, resolved = (press_late() for press_late in late)
     assert acknowledged.text.endswith("It has just ended, but may return.")
-    assert resolved.status_code == 409
+    assert resolved.text.startswith(f"Resolved incident {number} ")
+    assert texts(client, "/", "#resolved .status")[0].startswith("Resolved by a person")
 
 
 async def test_a_sensor_is_muted_from_its_incident_and_unmuted(daemon, client):
@@ -149,6 +150,19 @@ async def test_a_dependant_is_shown_under_its_cause(daemon, client):
     assert "redis the API is down" in cause and "also 1 from s" in cause
     assert "Counted under redis" in dependant
     assert "Counted under redis" in texts(client, "/sensors/s", ".stages")[0]
+
+
+async def test_no_escalation_is_promised_for_the_dependant_of_an_acknowledged_cause(daemon):
+    top = "  redis: {script: scripted.sh}\ndeliveries:\n  phone: {command: [cat], after: 15m}"
+    daemon.configure_script(top=top, depends_on="redis")
+    for name in ("s", "redis"):
+        daemon.always(DOWN, name)
+    await daemon.start(listen=False)
+    await daemon.advance(20)
+    assert all("phone" in each.next for each in daemon.incidents())
+    await daemon.ack("redis")
+    await daemon.advance(1)
+    assert {each.sensor: list(each.next) for each in daemon.incidents()} == {"redis": ["phone"], "s": []}
 
 
 async def test_a_consumer_over_its_budget_says_when_it_can_next_be_woken(daemon, client):

@@ -1,11 +1,11 @@
 """A person's word on incidents: acknowledging and resolving them. None of it needs a runtime."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from sensorium.api.context import AppContext
 from sensorium.api.reporting.incidents import IncidentStatus, describe
 from sensorium.incidents.rules import events
-from sensorium.incidents.rules.incident import Incident, Resolution
+from sensorium.incidents.rules.incident import Incident, Resolution, State
 from sensorium.incidents.rules.step import step
 from sensorium.incidents.rules.wording import resolution_line
 from sensorium.incidents.store import IncidentStore
@@ -45,14 +45,15 @@ def resolve_as_agent(app: AppContext, ids: Sequence[str], agent: str) -> list[In
     """End changes and facts of the user and this project. A condition ends only when its sensor says so."""
 
     def check(incident: Incident) -> None:
-        if incident.origin.scope not in (USER_SCOPE, app.scope):
-            raise SensoriumError(f"there is no incident {incident.id}")
         if not incident.ends_when_taken:
             raise SensoriumError(
                 f"incident {incident.id} ends only when {incident.origin.name} sees that it is over"
             )
+        if incident.state is State.ACKNOWLEDGED:
+            raise SensoriumError(f"a person has acknowledged incident {incident.id}, so leave it to them")
 
-    return _apply(app, ids, events.Resolved(Resolution.HANDLED, agent), check)
+    scopes = USER_SCOPE, app.scope
+    return _apply(app, ids, events.Resolved(Resolution.HANDLED, agent), check, scopes)
 
 
 def _apply(
@@ -60,11 +61,12 @@ def _apply(
     ids: Sequence[str],
     event: events.IncidentEvent | None,
     check: Callable[[Incident], None] = lambda _: None,
+    scopes: Collection[str] | None = None,
 ) -> list[IncidentStatus]:
     """Apply an event to all of these incidents, or to none. None stands for the end of an acknowledgement."""
     now = app.now()
     with IncidentStore(app.journal).tracking(now) as tracker:
-        chosen = {each.id: each for text in ids for each in _select(app, tracker.table, text, now)}
+        chosen = {each.id: each for text in ids for each in _select(app, tracker.table, text, now, scopes)}
         changed = []
         for incident in chosen.values():
             check(incident)
@@ -73,13 +75,18 @@ def _apply(
     return describe(app, changed)
 
 
-def _select(app: AppContext, table: JournalTable, text: str, now: float) -> list[Incident]:
-    """The incidents that a number or a sensor's name means. It is an error if none is unresolved."""
+def _select(
+    app: AppContext, table: JournalTable, text: str, now: float, scopes: Collection[str] | None
+) -> list[Incident]:
+    """The incidents that a number or a sensor's name means. It is an error if none is unresolved.
+
+    With `scopes`, those of any other scope count as unknown.
+    """
     if text.isascii() and text.isdecimal() and len(text) <= _MAX_DIGITS:
         # A wake shows a signal's number, which then stands for its incident.
         number = int(text)
         incident = table.get(number) or IncidentStore(app.journal).of_signals([number]).get(number)
-        if not (incident and incident.listed):
+        if not (incident and incident.listed and (scopes is None or incident.origin.scope in scopes)):
             raise SensoriumError(f"there is no incident {number}", fix="`sensorium incidents` lists them")
         incident = step(table.get(incident.id) or incident, events.Tick(), now)
         # One that has only just ended may be flapping, and a person must be able to take that.
@@ -90,6 +97,7 @@ def _select(app: AppContext, table: JournalTable, text: str, now: float) -> list
         "listed = 1 AND state <> 'resolved' AND closed IS NULL AND (scope IN (?, ?) OR node <> ?) ORDER BY id"
     )
     unresolved = table.select(query, (USER_SCOPE, app.scope, app.journal.node))
+    unresolved = [each for each in unresolved if scopes is None or each.origin.scope in scopes]
     if named := [each for each in unresolved if each.origin.name == text]:
         return named
     hint = suggestion(text, {each.origin.name for each in unresolved})

@@ -29,7 +29,9 @@ _SHOWN_STATE = (
     "WHEN muted = 1 THEN 'muted' WHEN cause > 0 THEN 'hidden' ELSE state END"
 )
 _UNRESOLVED = "closed IS NULL AND state <> 'resolved'"
-_GRAVEST_FIRST = "state = 'resolved', muted = 1 OR cause > 0, kind IN ('change', 'fact'), id DESC"
+_GRAVEST_FIRST = (
+    "state = 'resolved', muted = 1 OR cause > 0, state <> 'open', kind IN ('change', 'fact'), id DESC"
+)
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,11 @@ def incidents(
 def resolved_incidents(app: AppContext, limit: int) -> list[IncidentStatus]:
     """The resolved ones of the user and this project, the latest to end first."""
     test, values = _visible(app, everywhere=False)
-    query = f"{test} AND closed IS NOT NULL ORDER BY closed DESC LIMIT {limit:d}"
-    return describe(app, select_incidents(app.journal, query, values))
+    closed = f"{test} AND closed IS NOT NULL ORDER BY closed DESC LIMIT {limit:d}"
+    # A condition that was resolved while it is true is not closed until its sensor reports the end.
+    firing = f"{test} AND closed IS NULL AND state = 'resolved' ORDER BY id DESC LIMIT {MAX_LISTED:d}"
+    found = [each for query in (closed, firing) for each in select_incidents(app.journal, query, values)]
+    return describe(app, sorted(found, key=lambda each: each.ended or 0.0, reverse=True)[:limit])
 
 
 def count_unresolved(app: AppContext) -> Counter[tuple[Kind, ShownState]]:
@@ -156,7 +161,7 @@ def _shown_state(incident: Incident) -> ShownState:
 
 def _next_step(incident: Incident, escalation: Escalation) -> str:
     """When an `after` delivery is to hear of an incident, or "" if it has, or will not."""
-    if not escalation.is_waiting or incident.is_resolved or incident.muted:
+    if not escalation.is_waiting or incident.is_resolved or incident.muted or incident.cause_acknowledged:
         return ""
     due = max(incident.escalation_due(escalation), incident.acknowledged_until or 0.0)
     return f"it is sent on {show_moment(due)} if it is still unresolved" if due < math.inf else ""

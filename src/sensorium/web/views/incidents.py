@@ -10,7 +10,6 @@ from sensorium.api.context import AppContext
 from sensorium.api.reporting.consumers import ConsumerReport, consumer_reports, has_unreported_parked
 from sensorium.api.reporting.health import ConsumerStatus, SensorStatus, Status, status
 from sensorium.api.reporting.incidents import IncidentStatus, incidents, resolved_incidents
-from sensorium.incidents.rules.incident import Resolution
 from sensorium.model.durations import show_duration
 from sensorium.model.errors import SensoriumError
 from sensorium.model.receipts import Role
@@ -99,8 +98,6 @@ def give_back(request: PageRequest, number: int) -> Response:
 
 def resolve(request: PageRequest, number: int) -> Response:
     (incident,) = operations.resolve(request.app, [str(number)])
-    if incident.resolution is not Resolution.PERSON:
-        raise SensoriumError(f"incident {incident.id} is over: {incident.ending}")
     return notice(f"Resolved {_title(incident)}.")
 
 
