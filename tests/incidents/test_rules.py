@@ -363,3 +363,13 @@ async def test_an_end_that_was_held_is_withdrawn_if_the_problem_returns(oncall):
         oncall.states["api"] = state
         await oncall.advance(seconds)
     assert [call.count("ended") for call in oncall.calls()] == [0, 0, 1]
+
+
+async def test_a_retry_is_left_out_if_all_that_woke_the_agent_has_ended(oncall):
+    fails = "oncall: {command: [sh, -c, 'echo >> runs; exit 75'], format: text, fallback: true}"
+    await oncall.start({"api": "interval: 1", "news": "attention: inform, interval: 1"}, fails)
+    oncall.states.update(api="down", news="blip")
+    await oncall.advance(23)
+    oncall.states["api"] = "up"
+    await oncall.advance(600)
+    assert (oncall.daemon.folder / "runs").read_text() == "\n"

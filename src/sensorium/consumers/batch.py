@@ -84,6 +84,10 @@ class Batch:
             selection = Selection(self._record.subscription(), Governor(None), now)
             for envelope in envelopes:
                 selection.add(envelope)
+            # What only informs joins a model's or a person's next run, and is worth none of its own.
+            if not (selection.starts_wake or self._record.subscription().batch):
+                self.put_back(row)
+                return None
             most = 1 if self._each else state.retries.portion
             choice = selection.choose(now, self._record.store.sensors, most=most, first=state.first)
         return PendingWake(choice, row.id, row.position, row.position, skip_budget=True)
