@@ -373,3 +373,24 @@ async def test_a_retry_is_left_out_if_all_that_woke_the_agent_has_ended(oncall):
     oncall.states["api"] = "up"
     await oncall.advance(600)
     assert (oncall.daemon.folder / "runs").read_text() == "\n"
+
+
+async def test_an_end_is_told_once_if_the_problem_is_back_only_under_a_mute(oncall):
+    await oncall.start({"api": ""}, "phone: {PHONE, after: 1m}")
+    for state in ("down", "up"):
+        oncall.states["api"] = state
+        await oncall.advance(120)
+    await oncall.mute("api", seconds=300)
+    for state, seconds in (("down", 60), ("up", HOUR)):
+        oncall.states["api"] = state
+        await oncall.advance(seconds)
+    assert [call.split()[1] for call in oncall.calls()] == ["unresolved", "ended"]
+
+
+async def test_a_dependant_on_which_the_agent_fails_gets_a_line_that_says_so(oncall):
+    fails = "oncall: {command: [sh, -c, 'exit 1'], format: text, fallback: true, sensors: api}"
+    await oncall.start({"net": "", "api": "depends_on: net"}, fails + "\nphone: {PHONE, after: 1h}")
+    oncall.states.update(net="down", api="down")
+    await oncall.advance(300)
+    (call,) = oncall.calls()
+    assert "api is down | oncall keeps failing" in call

@@ -66,10 +66,17 @@ class Escalations(RoutingStage):
         if self.constant:
             return
         marks = self._record.incidents.marks_of(run.wake.covered)
+        ended = {
+            each.signal.data["incident"]
+            for each in self._record.store.envelopes(run.wake.covered)
+            if _is_ending(each)
+        }
         with self._record.incidents.tracking(now) as tracker:
             for incident in tracker.table.load({mark.incident for mark in marks.values()}):
                 if incident.escalation(self._record.key):
                     tracker.apply(incident, events.Sent(self._record.key))
+            for incident in tracker.table.load(ended):
+                tracker.apply(incident, events.EndSent(self._record.key))
 
     def _escalation(self, envelope: Envelope, incident: Incident, now: float) -> Route:
         signal = envelope.signal

@@ -170,6 +170,13 @@ class EndTold:
     signal: int
 
 
+@dataclass(frozen=True)
+class EndSent:
+    """A delivery's run has started with the signal that tells of its end."""
+
+    to: ConsumerKey
+
+
 IncidentEvent = (
     Tick
     | ClockSetBack
@@ -192,4 +199,5 @@ IncidentEvent = (
     | Named
     | Sent
     | EndTold
+    | EndSent
 )

@@ -162,6 +162,7 @@ class Escalation:
     """The incident was named in the line of its cause."""
     ending: int = 0
     """The sequence of the signal that tells of its end, unless it has returned since."""
+    ending_sent: bool = False
 
     @property
     def key(self) -> ConsumerKey:

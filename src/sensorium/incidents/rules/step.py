@@ -105,7 +105,9 @@ def step(before: Incident, event: events.IncidentEvent, now: float) -> Incident:
         case events.Sent(to):
             _change_escalation(incident, to, sent=True)
         case events.EndTold(to, signal):
-            _change_escalation(incident, to, signal=0, sent=False, ending=signal)
+            _change_escalation(incident, to, signal=0, sent=False, ending=signal, ending_sent=False)
+        case events.EndSent(to):
+            _change_escalation(incident, to, ending_sent=True)
         case _:
             assert_never(event)
     _update_state(incident, now)
@@ -186,7 +188,9 @@ def _reopen(incident: Incident) -> None:
     incident.remark = ""
     incident.returned = True
     # An end that has not left yet is withdrawn, so the delivery may still be owed one.
-    _change_escalations(incident, lambda each: replace(each, sent=True, ending=0) if each.ending else each)
+    _change_escalations(
+        incident, lambda each: replace(each, sent=not each.ending_sent, ending=0) if each.ending else each
+    )
     if not incident.firing and incident.kind.is_state:  # Its end was told, so this is news again.
         incident.announced = incident.withheld_by_mute = False
         incident.withheld_by = ()

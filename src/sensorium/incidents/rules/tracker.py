@@ -252,7 +252,10 @@ class Tracker:
     def _escalate(self, incident: Incident, to: ConsumerKey) -> None:
         """Tell a delivery of an incident: in the line of its cause, if that is still to be told as well."""
         passed = {incident.id}
-        while (cause := self.table.get(incident.cause)) and cause.id not in passed and _awaits(cause, to):
+        # One with trouble needs a line of its own, which says so.
+        while not incident.trouble and (cause := self.table.get(incident.cause)):
+            if cause.id in passed or not _awaits(cause, to):
+                break
             passed.add((incident := cause).id)
         dependants = list(self._dependants(incident, to, {incident.id}))
         latest = self.table.envelope(incident.latest)
