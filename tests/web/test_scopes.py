@@ -28,7 +28,7 @@ def test_each_sensor_says_whose_it_is(client, users_file):
         "heartbeat",
         "user",
     ]
-    question = soup(client.get("/sensors/api")).select_one("[data-confirm]")["data-confirm"]
+    question = soup(client.get("/sensors/api")).select_one("form[action*='/remove']")["data-confirm"]
     assert "this project's sensor api" in question
     assert "Your own sensor of that name then takes its place" in question
 
