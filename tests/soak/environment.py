@@ -55,7 +55,7 @@ echo "{\\"condition_met\\": $met, \\"key\\": \\"$key\\"}"
 prompt=$(cat)
 printf '\\n%s\\n' "$(date +%s.%N) ${prompt//$'\\n'/ }" >> "$HOME/agent-runs"
 [[ $1 == hang ]] && exec bash hang.sh
-while [[ -e $HOME/agent-busy ]]; do sleep 0.2; done
+while read -r key < "$HOME/agent-busy" && [[ $prompt == *"$key is true"* ]]; do sleep 0.2; done
 echo "I could not mend it"
 """,
     # It always has a grandchild that only a kill of its group would end.
@@ -121,7 +121,8 @@ class SoakEnvironment:
         for name, text in _FILES.items():
             (self.config / name).write_text(text)
         self.agent_busy = folder / "agent-busy"
-        """While this file exists, the agent does not finish."""
+        """While this file has a line with an outage's key, the agent does not finish a run on that outage."""
+        self.agent_busy.touch()
         self.config_lock = threading.RLock()
         """Held by whoever writes the config, and for as long as a fault keeps it spoiled."""
         self._settings = {"timeout": 30, "has_removable": False}

@@ -111,12 +111,12 @@ class Outages(threading.Thread):
 
     def worked_on(self):
         """The `fallback` agent works on it for a while, and does not mend it."""
-        self._environment.agent_busy.touch()
+        self._environment.agent_busy.write_text(f"{self._outage.key}\n")
         self._set_down(self._sensor)
         self._await_agent()
         self._await_state("working")
         self.finishing.wait(self._random.uniform(0, 5))
-        self._environment.agent_busy.unlink()
+        self._environment.agent_busy.write_text("")
         self._await_state("open")
         self._await_pages("P")
 
