@@ -64,6 +64,7 @@ def findings(evidence):
     checks = (
         *(_sources, _deliveries, _repeats, _listener, _leaks, _health),
         incident_checks.check_outages,
+        incident_checks.check_agent_runs,
         incident_checks.check_withheld,
         incident_checks.check_endings,
         incident_checks.check_tables,

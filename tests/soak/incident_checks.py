@@ -72,6 +72,8 @@ class Outage:
 class AgentRun(NamedTuple):
     started: float
     sequences: list
+    has_alarm: bool = True
+    """Its prompt tells of something that is or was down, and not only of recoveries."""
 
 
 class IncidentRow(NamedTuple):
@@ -178,6 +180,12 @@ def _check_agents(evidence, sensor, outage):
         yield f"an agent ran {len(runs)} times"
     if any(run.started < outage.acknowledged_until for run in runs):
         yield "an agent started while it was acknowledged"
+
+
+def check_agent_runs(evidence):
+    for run in evidence.agent_runs:
+        if not run.has_alarm:
+            yield f"an agent was started for signals {run.sequences}, which only inform"
 
 
 def check_withheld(evidence):

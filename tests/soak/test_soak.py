@@ -212,6 +212,7 @@ def test_a_flaw_planted_in_the_pages_is_found(kind, steps, finding):
         (acknowledged, lambda e: e.agent_runs.append(AgentRun(17, [17])), "an agent started while"),
         (acknowledged, lambda e: e.agent_runs.append(AgentRun(19, [17])), "an agent ran 4 times"),
         (acknowledged, lambda e: e.agent_runs.append(AgentRun(19, [16])), "the agent got signal 16, which"),
+        (acknowledged, lambda e: e.agent_runs.append(AgentRun(21, [20], has_alarm=False)), "only inform"),
         (returning, lambda e: e.paged[-1]["data"].update(incident=20), "the pager got it as 2 incidents"),
         (returning, lambda e: end_again(e, 623), "signal 25, a recovery that had not happened or not lasted"),
         (returning, lambda e: setattr(e, "finished_at", 625), "the pager never heard the end of incident 16"),

@@ -146,7 +146,9 @@ def agent_runs(environment):
     with suppress(FileNotFoundError):
         runs = re.findall(r"^(\d+\.\d+) (.*)\n", (environment.folder / "agent-runs").read_text(), re.M)
         return [
-            AgentRun(float(started), [int(each) for each in re.findall(r" id=(\d+)", prompt)])
+            AgentRun(
+                float(started), [int(each) for each in re.findall(r" id=(\d+)", prompt)], "is true" in prompt
+            )
             for started, prompt in runs
         ]
     return []
