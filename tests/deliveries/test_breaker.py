@@ -8,6 +8,8 @@ import pytest
 from sensorium import Delivery, Signal
 from sensorium.api.deliveries import retry
 from sensorium.deliveries.kinds import DELIVERY_KINDS
+from sensorium.journal import Journal
+from sensorium.model.filters import Envelope
 from sensorium.model.signals import CHANGED
 
 WATCHER = """
@@ -264,3 +266,21 @@ async def test_a_backlog_of_changes_never_counts(harness, governor):
     await harness.emit(*changes, source="/sensor/work")
     await harness.clock.advance(600)
     assert len(got.runs) == 10 and not harness.stored("consumer.paused")
+
+
+async def test_a_sensor_whose_lease_moves_is_one_sender_and_keeps_its_order(harness, work):
+    handled = []
+
+    async def handle(wake):
+        await harness.clock.sleep(20)
+        handled.extend(signal.sequence for signal in wake.signals)
+
+    work["act"] = handle
+    await harness.start(deliveries={"act": {"in_process": "act", "each": True, "governor": False}})
+    for node in "a" * 14 + "b" * 14:
+        signals = Journal(harness.journal.database, harness.journal.run_dir, node).signals
+        signals.append([Envelope(Signal("order", source="/sensor/shop"))], harness.clock.now())
+        await harness.settle()
+        await harness.clock.advance(3)
+    await harness.clock.advance(3600)
+    assert handled == sorted(handled) and len(handled) == 28

@@ -63,11 +63,9 @@ class Consumer:
         if self.record.role.listens:
             return self._choose(skip_budget)
         found = self._resume_batch() or self._begin_batch(skip_budget=False)
-        if isinstance(found, PendingWake) and self.record.role is Role.DELIVERY:
-            with self.record.journal.transaction():
-                self.record.require_lease()
-                for stage in self.stages:
-                    stage.on_start(found, self.record.clock.now())
+        if isinstance(found, PendingWake):
+            for stage in self.stages:
+                stage.on_start(found, self.record.clock.now())
         return found
 
     def succeed(self, run: PendingWake, outcome: Outcome = Outcome.TOLD, output: str = "") -> None:

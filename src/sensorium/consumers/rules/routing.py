@@ -81,7 +81,7 @@ class RoutingStage:
         """These signals have passed, and no wake is due for them yet."""
 
     def on_start(self, run: PendingWake, now: float) -> None:
-        """A run of a delivery is about to start. This is part of one transaction."""
+        """A run of a delivery or a Python agent is about to start."""
 
     def on_end(self, run: PendingWake, result: RunResult, now: float) -> None:
         """A run has ended, or a listener has been given a wake. This is part of the transaction for that."""

@@ -161,4 +161,7 @@ def _name_of(sender: str) -> str:
 
 def _sender(signal: Signal) -> str:
     """The breaker's name for a signal's sender. Urgent signals are held only if they form the loop."""
-    return sender_of(signal) + (" (urgent)" if signal.attention is Attention.URGENT else "")
+    # A leased sensor is one sender on whichever node it runs, or its signals would overtake each other.
+    return sender_of(signal).removeprefix(signal.node) + (
+        " (urgent)" if signal.attention is Attention.URGENT else ""
+    )

@@ -36,12 +36,15 @@ class RunRecords(RoutingStage):
 
     def on_start(self, run: PendingWake, now: float) -> None:
         self._started = now
-        if self._is_agent:
+        if not self._is_agent:
+            return
+        with self._record.journal.transaction():
+            self._record.require_lease()
             self._runs.add(
                 run.consumer, ConsumerRun.on_signals(sorted(run.wake.covered), len(run.sequences), now)
             )
-        if self._is_exclusive:
-            self._tell_late_conversations(run, now)
+            if self._is_exclusive:
+                self._tell_late_conversations(run, now)
 
     def on_end(self, run: PendingWake, result: RunResult, now: float) -> None:
         status = RunStatus.FAILED if result.failure else RunStatus.OK
