@@ -206,9 +206,13 @@ class _Oracle:
                             run.time, 4, key.name, f"is not {needed}; the agent reads: {line.text}"
                         )
 
-    def is_true_end(self, key, line, time):
+    def is_true_end(self, key, line, told):
+        """Whether an end was true when it was raised, and its incident had not returned when it was told."""
+        time = line.time
         if line.data["resolution"] == "person":
             return any(step.time <= time for step in self.commands(key.sensor.name, "resolve"))
+        if any(time < outage.start < told - MARGIN for outage in key.incident(time, surely=True)):
+            return False
         if not key.sensor.has_state:
             return "wrong" not in key.states(time - key.return_seconds + 2 * POLL, time - POLL)
         outage = key.outage(time - MARGIN)
