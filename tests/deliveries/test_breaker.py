@@ -7,6 +7,7 @@ import pytest
 
 from sensorium import Delivery, Signal
 from sensorium.api.deliveries import retry
+from sensorium.api.incidents import resolve
 from sensorium.deliveries.kinds import DELIVERY_KINDS
 from sensorium.journal import Journal
 from sensorium.model.filters import Envelope
@@ -284,3 +285,23 @@ async def test_a_sensor_whose_lease_moves_is_one_sender_and_keeps_its_order(harn
         await harness.clock.advance(3)
     await harness.clock.advance(3600)
     assert handled == sorted(handled) and len(handled) == 28
+
+
+async def test_a_person_who_ends_each_incident_as_it_is_told_is_no_loop(harness, work):
+    heard = []
+
+    async def page(wake):
+        (signal,) = wake.signals
+        heard.append(signal.type)
+        if signal.type != "incident.ended":
+            resolve(harness.app, [str(signal.data["incident"])])
+        elif len(heard) < 80:
+            harness.put("the next job")
+        await harness.clock.sleep(2)
+
+    work["pager"] = page
+    pager = {"in_process": "pager", "each": True, "governor": False, "after": 1}
+    await harness.start(deliveries={"pager": pager})
+    await harness.emit("a job")
+    await harness.clock.advance(300)
+    assert heard == ["job.due", "incident.ended"] * 40

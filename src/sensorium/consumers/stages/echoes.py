@@ -10,7 +10,7 @@ from sensorium.consumers.rules.governor import sender_of
 from sensorium.consumers.rules.routing import Hold, Route, RoutingStage
 from sensorium.consumers.rules.runs import PendingWake, RunResult
 from sensorium.consumers.store import ConsumerStore
-from sensorium.model.filters import Envelope, is_notice
+from sensorium.model.filters import INCIDENTS, Envelope, is_notice
 from sensorium.model.readings import Change
 from sensorium.model.receipts import Role
 from sensorium.model.signals import CHANGED, CLEARED, PAUSED, Attention, Signal
@@ -71,6 +71,9 @@ class EchoGuard(RoutingStage):
         )
 
     def route(self, envelope: Envelope, now: float) -> Route:
+        # A person who acts on being told raises the next such signal. That is no loop, and must not wait.
+        if envelope.maker == INCIDENTS:
+            return envelope
         signal = envelope.signal
         sender = _sender(signal)
         if signal.sequence > self._breaker.head and (signal.attention.wakes or self._prompt):
