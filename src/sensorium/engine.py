@@ -103,8 +103,9 @@ class Engine:
         if share is not self._delivery_plan:
             await self._deliveries.apply(share, plan)
             self._delivery_plan = share
-        if await self.supervisor.follow(share, version):
-            self._incidents.follow(plan, is_complete=True)
+        with self._incidents.paused():
+            if await self.supervisor.follow(share, version):
+                self._incidents.follow(plan, is_complete=True)
 
     async def refresh_sensors(self, keys: Collection[ScopedName]) -> dict[ScopedName, Runner]:
         """Read the plan, restart those of these sensors that it has, and stop the others for good.

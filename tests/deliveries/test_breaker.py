@@ -296,12 +296,12 @@ async def test_a_person_who_ends_each_incident_as_it_is_told_is_no_loop(harness,
         if signal.type != "incident.ended":
             resolve(harness.app, [str(signal.data["incident"])])
         elif len(heard) < 80:
-            harness.put("the next job")
+            harness.put("the next job", source="/sensor/shop")
         await harness.clock.sleep(2)
 
     work["pager"] = page
     pager = {"in_process": "pager", "each": True, "governor": False, "after": 1}
-    await harness.start(deliveries={"pager": pager})
-    await harness.emit("a job")
+    await harness.start(deliveries={"pager": pager, "boss": {"command": ["true"], "after": "1d"}})
+    await harness.emit("a job", source="/sensor/shop")
     await harness.clock.advance(300)
     assert heard == ["job.due", "incident.ended"] * 40

@@ -43,6 +43,26 @@ class _Unmade(Delivery):
         raise Unreachable(self._cause)
 
 
+class _CurrentSubscription:
+    """Gives a delivery's subscription under the newest plan.
+
+    As a method of the runner it would make a reference cycle, which keeps a replaced runner's backlog alive.
+    """
+
+    def __init__(self, spec: DeliverySpec, plan: Callable[[], Plan], delivery: Delivery) -> None:
+        self._spec = spec
+        self._plan = plan
+        self._delivery = delivery
+        self._last = plan(), delivery_subscription(spec, plan(), delivery)
+
+    def __call__(self) -> Subscription:
+        if (plan := self._plan()) is not self._last[0]:
+            # While it finishes a run after an edit, it must not put its old filter back.
+            spec = plan.deliveries.get((self._spec.scope, self._spec.name), self._spec)
+            self._last = plan, delivery_subscription(spec, plan, self._delivery)
+        return self._last[1]
+
+
 class DeliveryRunner:
     """Makes the runs of one delivery, for as long as its entry stays the same."""
 
@@ -57,13 +77,12 @@ class DeliveryRunner:
         self._async_journal = async_journal
         self.spec = spec
         self._delivery = delivery
-        self._plan = plan
         self._masker = masker
-        self._subscribed = plan(), delivery_subscription(spec, plan(), delivery)
+        subscription = _CurrentSubscription(spec, plan, delivery)
         self.is_agent = delivery.starts_agent
         setup = DeliverySetup(plan, delivery)
         self.consumer = Consumer(
-            async_journal.journal, async_journal.clock, Role.DELIVERY, self._subscription, setup
+            async_journal.journal, async_journal.clock, Role.DELIVERY, subscription, setup
         )
         self.loop = ConsumerLoop(async_journal, self.consumer)
 
@@ -126,13 +145,6 @@ class DeliveryRunner:
         if isinstance(error, Unreachable):
             return Unreachable(self._explain(error), error.retry_after, costly=error.costly)
         return (TimedOut if isinstance(error, TimedOut) else Undelivered)(self._explain(error))
-
-    def _subscription(self) -> Subscription:
-        if (plan := self._plan()) is not self._subscribed[0]:
-            # While it finishes a run after an edit, it must not put its old filter back.
-            spec = plan.deliveries.get((self.spec.scope, self.spec.name), self.spec)
-            self._subscribed = plan, delivery_subscription(spec, plan, self._delivery)
-        return self._subscribed[1]
 
     def _explain(self, error: BaseException) -> str:
         return self._masked(explained(error))

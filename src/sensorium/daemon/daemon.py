@@ -1,6 +1,7 @@
 """The runtime of one user: an engine that follows the config files and reports their problems."""
 
 import asyncio
+import gc
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, ExitStack, closing
 from typing import Self
@@ -130,7 +131,10 @@ class Daemon:
                 news.clear()
                 refreshed_at = clock.steady()
                 delay = POLL_SECONDS
+                before = self._published
                 if await self._refresh():
+                    if watch and before is not self._published:
+                        gc.collect()  # The runtime collects seldom, and a replaced runner has cycles.
                     delay = watch.next_poll() if watch else self._poll_seconds(idle_exit)
                     next_change = min(self._engine.supervisor.next_change, self._notices.next_due)
                     delay = min(delay, next_change - clock.now())

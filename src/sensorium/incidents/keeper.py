@@ -3,8 +3,8 @@
 import asyncio
 import json
 import math
-from collections.abc import Callable, Coroutine, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +54,7 @@ class IncidentKeeper:
         self._polls: dict[tuple[str, Key], asyncio.Task[None]] = {}
         self._rechecked: set[Key] = set()
         self._last_pass = math.inf
+        self._is_paused = False
         self._next_due = math.inf
 
     def follow(self, plan: "Plan", *, is_complete: bool) -> None:
@@ -62,6 +63,17 @@ class IncidentKeeper:
         self._dependants = dependants_of(plan)
         self._config_changed |= is_complete
         self._look_again()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Make no pass while sensors restart, since a cause that is not running would hide nothing."""
+        self._is_paused = True
+        try:
+            yield
+        finally:
+            self._is_paused = False
+            if self._seen_version is None:
+                self._news.set()
 
     @property
     def has_work(self) -> bool:
@@ -88,6 +100,9 @@ class IncidentKeeper:
         call = self._async_journal.call_with_retry
         now = self._clock.now() + EARLY
         version = (await call(self._async_journal.journal.counters))[INCIDENTS_VERSION]
+        if self._is_paused:
+            self._seen_version = None
+            return math.inf
         if (plan := self._plan) is None or (version == self._seen_version and self._last_pass <= now < until):
             return until
         self._seen_version = version
