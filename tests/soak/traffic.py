@@ -143,8 +143,9 @@ def command_received(environment):
 
 
 def agent_runs(environment):
+    """Without those that read nothing, because the runtime was killed before it wrote their prompt."""
     with suppress(FileNotFoundError):
-        runs = re.findall(r"^(\d+\.\d+) (.*)\n", (environment.folder / "agent-runs").read_text(), re.M)
+        runs = re.findall(r"^(\d+\.\d+) (.+)\n", (environment.folder / "agent-runs").read_text(), re.M)
         return [
             AgentRun(
                 float(started), [int(each) for each in re.findall(r" id=(\d+)", prompt)], "is true" in prompt
