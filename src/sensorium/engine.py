@@ -104,7 +104,7 @@ class Engine:
             await self._deliveries.apply(share, plan)
             self._delivery_plan = share
         with self._incidents.paused():
-            if await self.supervisor.follow(share, version):
+            if await self.supervisor.follow(share, version, is_provisional=self._plans.is_provisional):
                 self._incidents.follow(plan, is_complete=True)
 
     async def refresh_sensors(self, keys: Collection[ScopedName]) -> dict[ScopedName, Runner]:

@@ -1,11 +1,13 @@
 """The six rules of incidents, each on the inputs that once went wrong."""
 
 import json
+import os
 import time
 
 import pytest
 
 from sensorium import Signal
+from sensorium.api.configuring import sensors as sensor_operations
 from tests.cli_harness import until
 from tests.config.workspace import Workspace
 
@@ -394,3 +396,18 @@ async def test_a_dependant_on_which_the_agent_fails_gets_a_line_that_says_so(onc
     await oncall.advance(300)
     (call,) = oncall.calls()
     assert "api is down | oncall keeps failing" in call
+
+
+async def test_a_removed_sensor_stays_away_if_its_file_is_saved_again_at_once(oncall):
+    await oncall.start({"api": "", "disk": ""}, phone := "phone: {PHONE, after: 1}")
+    oncall.states["api"] = "down"
+    await oncall.advance(60)
+    daemon = oncall.daemon
+    sensor_operations.remove(daemon.app, "api")
+    oncall.configure({"disk": ""}, phone, top="# edited by hand")
+    saved = time.time()
+    daemon.home.config_file.touch()
+    await oncall.advance(5)
+    os.utime(daemon.home.config_file, (saved - 60, saved - 60))
+    await oncall.advance(300)
+    assert [call.split()[1] for call in oncall.calls()] == ["unresolved", "no"]

@@ -70,6 +70,11 @@ class Loader:
         return self._watched
 
     @property
+    def is_provisional(self) -> bool:
+        """Whether the plan keeps entries that a file has just lost, since that may be half saved."""
+        return self._live_files.unsettled
+
+    @property
     def unsettled(self) -> bool:
         """Whether the plan may change with no change to a watched file, so that `plan` should be polled."""
         if not self._plan or self._inputs is None or self._guard.stalled:

@@ -36,6 +36,10 @@ class FilePlans(SensorFactory):
         self.has_listeners = False
         """Whether any listener was present at the last read."""
 
+    @property
+    def is_provisional(self) -> bool:
+        return self.loader.is_provisional
+
     async def read(self) -> Plan:
         plan: Plan = await call(self._read)
         if plan is not self._plan:

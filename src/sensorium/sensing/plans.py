@@ -22,6 +22,10 @@ _KEEP_BYTES_IN_MEMORY = 50_000_000
 class PlanSource(InstanceSource, Protocol):
     """Gives an engine its plan, and what it takes to run each entry of that plan."""
 
+    @property
+    def is_provisional(self) -> bool:
+        """Whether the last plan may have entries that have just been removed."""
+
     async def read(self) -> Plan:
         """The present plan. It is the same object for as long as nothing changes."""
 
@@ -70,6 +74,10 @@ class MemoryPlans:
             graph = self._graph({each.key: _spec_of(each) for each in (*upcoming, instance)})
             if fault := resolve_dependencies(graph, (), where="this runtime").faults.get(instance.key):
                 raise BadInput(f"{instance.context.name}.depends_on: {fault}")
+
+    @property
+    def is_provisional(self) -> bool:
+        return False
 
     async def read(self) -> Plan:
         if self._plan is None:

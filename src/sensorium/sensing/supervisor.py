@@ -36,13 +36,16 @@ class Supervisor:
         waiting = self._plan and any(spec.waiting for spec in self._plan.sensors.values())
         return bool(waiting) or self.next_change < FOREVER or any(not each.task.done() for each in runners)
 
-    async def follow(self, plan: Plan, control_version: int) -> bool:
+    async def follow(self, plan: Plan, control_version: int, *, is_provisional: bool = False) -> bool:
         """Start and stop what has changed. Return False at once if the plan and the version are the same."""
         now = self._async_journal.clock.now()
         if plan is self._plan and control_version == self._control_version and now < self.next_change:
             return False
         rows = await self._async_journal.call(SensorStore(self._async_journal.journal).all)
         wanted = {key: spec for key, spec in plan.sensors.items() if _should_run(spec, rows.get(key), now)}
+        # A sensor with no row may have been removed a moment ago, and would tell everything anew.
+        postponed = wanted.keys() - rows.keys() if is_provisional else set()
+        wanted = {key: spec for key, spec in wanted.items() if key not in postponed}
         stale = [key for key in self._pool.runners if not self._is_current(key, wanted, rows)]
         ended = [key for key in stale if self._is_over(key, plan, now)]
         idle = {key: row for key, row in rows.items() if row.flush_settings and key not in self._pool.runners}
@@ -59,7 +62,7 @@ class Supervisor:
         moments += [spec.expires for spec in plan.sensors.values() if spec.expires]
         self.next_change = min((moment for moment in moments if moment > now), default=FOREVER)
         self._plan = plan
-        self._control_version = control_version
+        self._control_version = -1 if postponed else control_version
         return True
 
     def _is_current(self, key: Key, wanted: dict[Key, SensorSpec], rows: dict[Key, SensorRow]) -> bool:
