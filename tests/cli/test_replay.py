@@ -64,7 +64,7 @@ def test_replay_prints_wakes_and_a_summary_and_changes_nothing(cli, project, hom
     assert wakes(done) == [(0, ["one"]), (15, ["twö"])]
     first = json.loads(done.stdout.splitlines()[0])
     assert (first["more"], first["signals"][0]["source"]) == (0, "/sensor/notes")
-    assert done.stderr == "2 readings over 5s gave 2 signals and 2 wakes; incidents: 1\n"
+    assert done.stderr == "2 readings over 5s gave 2 signals and 2 wakes\n"
     assert not [path for path in home.rglob("*") if path.is_file()]
 
 
